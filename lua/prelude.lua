@@ -1,0 +1,1 @@
+-- Put at the top of every script.

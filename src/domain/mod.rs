@@ -1,0 +1,14 @@
+//! Values that every module shares: ids, money, carts, time and failures. No I/O.
+
+mod cart;
+mod clock;
+mod failure;
+mod ids;
+mod money;
+pub mod parse;
+
+pub use cart::{Cart, CartLine, Cell, Stay};
+pub use clock::Clock;
+pub use failure::{Code, Failure, Fault, Refusal, Result, ensure_field};
+pub use ids::{BuyerId, Fingerprint, IdempotencyKey, Place, ReservationId, SaleId, Sku, check_text};
+pub use money::{Currency, Money};

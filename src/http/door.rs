@@ -1,0 +1,83 @@
+//! What happens to every request before and after its route: the admin key, the address limit,
+//! CORS, caching and counting. It is one function because a stack of layers costs more per request.
+
+use std::{net::IpAddr, sync::Arc};
+
+use axum::{
+    Router,
+    http::{HeaderValue, Request, header},
+    response::{IntoResponse, Response},
+};
+use hyper::body::Incoming;
+use metrics::Counter;
+use subtle::ConstantTimeEq;
+use tower::{Service, ServiceExt};
+use tower_http::cors::CorsLayer;
+
+use super::{AddressLimit, bearer};
+use crate::{
+    config::Secret,
+    domain::{Code, Refusal},
+};
+
+pub struct Door {
+    router: Router,
+    cors: CorsLayer,
+    admin_key: Secret,
+    addresses: Arc<AddressLimit>,
+    /// By the first digit of the status.
+    responses: [Counter; 5],
+}
+
+impl Door {
+    pub fn new(router: Router, cors: CorsLayer, admin_key: Secret, addresses: Arc<AddressLimit>) -> Self {
+        let router = router
+            .fallback(async || Code::NotFound.because("no such path; /openapi.json lists them"))
+            .method_not_allowed_fallback(async || Code::MethodNotAllowed.because("this path does not take that method"))
+            // Builds each route now instead of on every request.
+            .with_state(());
+        let responses = ["1xx", "2xx", "3xx", "4xx", "5xx"]
+            .map(|class| metrics::counter!("rushgate_responses_total", "status" => class));
+        Self { router, cors, admin_key, addresses, responses }
+    }
+
+    pub async fn answer(&self, peer: IpAddr, request: Request<Incoming>) -> Response {
+        let for_buyers = request.uri().path().starts_with("/v1/sales/");
+        let Ok(mut response) = if for_buyers && request.headers().contains_key(header::ORIGIN) {
+            let route = tower::service_fn(|request| self.route(peer, request));
+            Box::pin(tower::Layer::layer(&self.cors, route).oneshot(request)).await
+        } else {
+            self.route(peer, request).await
+        };
+        // An answer is personal unless its route says that it may be shared.
+        response.headers_mut().entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
+        self.responses[usize::from(response.status().as_u16() / 100).clamp(1, 5) - 1].increment(1);
+        response
+    }
+
+    async fn route(&self, peer: IpAddr, request: Request<Incoming>) -> Result<Response, std::convert::Infallible> {
+        match self.check(peer, &request) {
+            Ok(()) => self.router.clone().call(request).await,
+            Err(refusal) => Ok(refusal.into_response()),
+        }
+    }
+
+    /// The key is demanded by path, so that a new admin route cannot forget to ask for it.
+    fn check(&self, peer: IpAddr, request: &Request<Incoming>) -> Result<(), Refusal> {
+        let path = request.uri().path();
+        let for_admins = path.starts_with("/v1/admin") || path == "/metrics";
+        let has_key = || {
+            let sent = bearer(request.headers()).ok().flatten().unwrap_or_default();
+            bool::from(sent.as_bytes().ct_eq(self.admin_key.expose().as_bytes()))
+        };
+        if matches!(path, "/healthz" | "/readyz") || (for_admins && has_key()) {
+            Ok(())
+        } else if !self.addresses.allows(peer, request.headers()) {
+            Err(Code::RateLimited.because("too many requests from this address"))
+        } else if for_admins {
+            Err(Code::InvalidToken.because("this call needs the admin key as its Bearer token"))
+        } else {
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! HTTP for every feature: the server, the checks at the door, extractors and problem documents.
+
+mod address;
+mod door;
+mod extract;
+mod problem;
+mod server;
+
+pub use address::AddressLimit;
+pub use door::Door;
+pub use extract::{Path, Query, bearer, idempotency_key, json_body};
+pub use problem::{Json, Problem};
+pub use server::{bind, serve};
+
+/// The largest body that a buyer's call may have.
+pub const SMALL_BODY_BYTES: usize = 64 << 10;
+/// The largest sale document.
+pub const DOCUMENT_BYTES: usize = 32 << 20;

@@ -1,0 +1,8 @@
+//! rushgate sells scarce stock to a crowd. `docs/architecture.md` explains the modules and the
+//! order in which they may import each other.
+
+pub mod config;
+pub mod domain;
+pub mod http;
+pub mod platform;
+pub mod sales;

@@ -1,0 +1,130 @@
+//! Joins concurrent calls into batches. There is no timer: whatever arrives while one batch runs
+//! makes up the next, so a lone call waits for nobody.
+
+use std::{panic::AssertUnwindSafe, time::Instant};
+
+use anyhow::anyhow;
+use futures_util::FutureExt;
+use tokio::sync::{mpsc, oneshot};
+
+use super::{PATIENCE, patiently};
+use crate::domain::{Code, Failure, Result};
+
+/// Work that costs less in bulk. One batch runs at a time, and starts after each of its items came.
+pub trait Batch: Send + 'static {
+    type Item: Send;
+    type Output: Send;
+
+    /// Names it in logs and metrics.
+    const NAME: &'static str;
+    const MAX_ITEMS: usize;
+    /// Calls beyond this many waiting are refused at once.
+    const MAX_WAITING: usize = 32_768;
+
+    /// Answers each item, in order. An error goes to every caller.
+    fn run(&mut self, items: Vec<Self::Item>) -> impl Future<Output = Result<Vec<Self::Output>>> + Send;
+}
+
+struct Call<B: Batch> {
+    item: B::Item,
+    at: Instant,
+    reply: oneshot::Sender<Result<B::Output>>,
+}
+
+/// The way in to a [`Batch`]. Its task ends when it is dropped.
+pub struct Batcher<B: Batch>(mpsc::Sender<Call<B>>);
+
+impl<B: Batch> Batcher<B> {
+    pub fn spawn(batch: B) -> Self {
+        let (sender, receiver) = mpsc::channel(B::MAX_WAITING);
+        tokio::spawn(serve(batch, receiver));
+        Self(sender)
+    }
+
+    pub async fn call(&self, item: B::Item) -> Result<B::Output> {
+        self.enqueue(item)?.await.map_err(|_| Failure::transient(anyhow!("{} has stopped", B::NAME)))?
+    }
+
+    /// Asks for the work without waiting for it. A full queue means that it is under way already.
+    pub fn nudge(&self, item: B::Item) {
+        _ = self.enqueue(item);
+    }
+
+    fn enqueue(&self, item: B::Item) -> Result<oneshot::Receiver<Result<B::Output>>> {
+        let (reply, answer) = oneshot::channel();
+        self.0.try_send(Call { item, at: Instant::now(), reply }).map_err(|_| busy())?;
+        Ok(answer)
+    }
+}
+
+fn busy() -> Failure {
+    Code::Unavailable.because("too many requests are waiting; send the same request again shortly").into()
+}
+
+async fn serve<B: Batch>(mut batch: B, mut receiver: mpsc::Receiver<Call<B>>) {
+    let sizes = metrics::histogram!("rushgate_batch_items", "batch" => B::NAME);
+    let mut calls = Vec::new();
+    let mut failing = false;
+    while receiver.recv_many(&mut calls, B::MAX_ITEMS).await > 0 {
+        // Behind a stalled store, the backlog is turned away instead of timing out batch by batch.
+        let now = Instant::now();
+        let overdue = calls.partition_point(|call| now.duration_since(call.at) > PATIENCE / 2);
+        calls.drain(..overdue).for_each(|call| drop(call.reply.send(Err(busy()))));
+        if calls.is_empty() {
+            continue;
+        }
+        sizes.record(calls.len() as f64);
+        let (items, replies): (Vec<_>, Vec<_>) = calls.drain(..).map(|call| (call.item, call.reply)).unzip();
+        let outcome = AssertUnwindSafe(patiently(B::NAME, batch.run(items))).catch_unwind().await;
+        match outcome.unwrap_or_else(|_| Err(Failure::permanent(anyhow!("{} panicked", B::NAME)))) {
+            Ok(outputs) => {
+                failing = false;
+                replies.into_iter().zip(outputs).for_each(|(reply, output)| drop(reply.send(Ok(output))));
+            }
+            Err(failure) => {
+                if matches!(failure, Failure::Broken(_)) && !std::mem::replace(&mut failing, true) {
+                    tracing::warn!(batch = B::NAME, error = %failure, "a batch failed");
+                }
+                replies.into_iter().for_each(|reply| drop(reply.send(Err(failure.clone()))));
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::future::join_all;
+
+    use super::*;
+
+    struct Sizes;
+
+    impl Batch for Sizes {
+        type Item = u32;
+        type Output = (u32, usize);
+        const NAME: &'static str = "sizes";
+        const MAX_ITEMS: usize = 4;
+        const MAX_WAITING: usize = 6;
+
+        async fn run(&mut self, items: Vec<u32>) -> Result<Vec<(u32, usize)>> {
+            assert!(!items.contains(&13));
+            Ok(items.iter().map(|item| (*item, items.len())).collect())
+        }
+    }
+
+    #[tokio::test]
+    async fn calls_share_bounded_batches_and_the_excess_is_refused() {
+        let batcher = Batcher::spawn(Sizes);
+        let answers = join_all((0..7).map(|item| batcher.call(item))).await;
+        let served: Vec<_> = answers[..6].iter().map(|answer| *answer.as_ref().unwrap()).collect();
+        assert_eq!(served, [(0, 4), (1, 4), (2, 4), (3, 4), (4, 2), (5, 2)]);
+        assert_eq!(answers[6].as_ref().unwrap_err().code(), Code::Unavailable);
+    }
+
+    #[tokio::test]
+    async fn a_panic_costs_one_batch() {
+        let batcher = Batcher::spawn(Sizes);
+        assert_eq!(batcher.call(13).await.unwrap_err().code(), Code::Internal);
+        assert_eq!(batcher.call(1).await.unwrap(), (1, 1));
+    }
+}

@@ -1,0 +1,63 @@
+//! What every feature runs on: the two stores, batching, background work and telemetry.
+
+mod batcher;
+mod postgres;
+mod redis;
+mod registry;
+pub mod telemetry;
+mod worker;
+
+use secrecy::ExposeSecret;
+use sqlx::PgPool;
+
+pub use self::{
+    batcher::{Batch, Batcher},
+    redis::{Redis, Script},
+    registry::Registry,
+    worker::{Pace, Workers},
+};
+use crate::{
+    config::{self, Settings},
+    domain::{Clock, Failure, Result},
+};
+
+/// How long a request waits for the stores before it is told to try again.
+pub const PATIENCE: std::time::Duration = std::time::Duration::from_secs(4);
+
+/// Connections and the clock. Cheap to clone.
+#[derive(Clone)]
+pub struct Stores {
+    pub postgres: PgPool,
+    pub redis: Redis,
+    pub clock: Clock,
+}
+
+impl Stores {
+    /// Connects to Postgres and migrates it. Redis is dialled on first use, and again after a failure.
+    pub async fn connect(settings: &Settings, clock: Clock) -> anyhow::Result<Self> {
+        install_tls();
+        let redis_url = config::required(&settings.redis_url, "redis_url")?;
+        let database_url = config::required(&settings.database_url, "database_url")?;
+        let postgres = postgres::connect(database_url.expose_secret(), settings.database_connections).await?;
+        let namespace: String = sqlx::query_scalar("SELECT namespace FROM deployment").fetch_one(&postgres).await?;
+        Ok(Self { postgres, redis: Redis::new(redis_url.expose_secret(), &namespace)?, clock })
+    }
+}
+
+/// Must run before the first TLS client is built.
+#[expect(deprecated, reason = "the other provider adds minutes of C to every install")]
+pub fn install_tls() {
+    // Fails only when an earlier call has installed it.
+    _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+/// Gives `work` up after [`PATIENCE`]. Its outcome is then unknown.
+pub async fn patiently<T>(what: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let timed_out = |_| Err(Failure::transient(anyhow::anyhow!("{what} timed out")));
+    tokio::time::timeout(PATIENCE, work).await.unwrap_or_else(timed_out)
+}
+
+/// Runs `work` to its end even if the caller goes away, as a client that hangs up does.
+pub async fn uninterrupted<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+    tokio::spawn(work).await.map_err(Failure::permanent)?
+}

@@ -1,0 +1,172 @@
+//! The document that creates or edits a sale. What it leaves out stays as it is.
+
+use std::collections::HashSet;
+
+use jiff::tz::TimeZone;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use utoipa::ToSchema;
+
+use super::{ItemDocument, Sale, SaleSettings, Supply, times};
+use crate::domain::{Refusal, SaleId, ensure_field, parse};
+
+const DEFAULT_LIMIT_PER_BUYER: u32 = 4;
+const MAX_CELLS: usize = 2_000_000;
+
+/// A new sale needs `currency` and `items`. An update changes only what it names.
+#[derive(ToSchema)]
+#[schema(as = SaleDocument)]
+pub struct DocumentSchema {
+    #[serde(flatten)]
+    pub settings: SaleSettings,
+    pub items: Option<Vec<ItemDocument>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct SaleDocument {
+    /// Any members of [`SaleSettings`], checked once they are laid over the current ones.
+    pub settings: Map<String, Value>,
+    pub items: Option<Vec<ItemDocument>>,
+    /// Never read from a document, so that applying one cannot undo a pause.
+    pub paused: Option<bool>,
+}
+
+impl SaleDocument {
+    pub fn parse(mut settings: Map<String, Value>) -> Result<Self, Refusal> {
+        #[derive(Deserialize)]
+        struct Items {
+            items: Option<Vec<ItemDocument>>,
+        }
+        let items = Value::Object(settings.remove_entry("items").into_iter().collect());
+        Ok(Self { items: parse::value::<Items>(items)?.items, settings, paused: None })
+    }
+
+    /// An edit of the admission settings alone, which may also pause or resume.
+    pub fn admission(mut members: Map<String, Value>) -> Result<Self, Refusal> {
+        let paused = members.remove("paused").map(|paused| paused.as_bool());
+        ensure_field(paused != Some(None), "paused", "must be true or false")?;
+        let settings = Map::from_iter([("admission".to_owned(), Value::Object(members))]);
+        Ok(Self { settings, items: None, paused: paused.flatten() })
+    }
+
+    /// The next version of the sale, or its first.
+    pub fn applied_to(&self, id: &SaleId, old: Option<&Sale>) -> Result<Sale, Refusal> {
+        let mut settings = self.settings_over(old.map(|old| &old.settings))?;
+        ensure_field(old.is_some() || self.items.is_some(), "items", "a new sale needs a list of items")?;
+        let mut items = old.map(|old| old.items.clone()).unwrap_or_default();
+        let (mut named, mut removed, mut cells) = (HashSet::new(), HashSet::new(), 0);
+        let too_many = || Refusal::invalid("items", format!("a sale may have at most {MAX_CELLS} items and nights"));
+        for (i, document) in self.items.iter().flatten().enumerate() {
+            let (sku, at) = (&document.sku, format!("items[{i}]"));
+            ensure_field(named.insert(sku), format_args!("{at}.sku"), format_args!("`{sku}` is listed twice"))?;
+            if document.remove {
+                removed.insert(sku);
+                continue;
+            }
+            let item = document.applied_to(items.get(sku), settings.currency, &at)?;
+            cells += item.totals().len();
+            if cells > MAX_CELLS {
+                return Err(too_many());
+            }
+            items.insert(sku.clone(), item);
+        }
+        items.retain(|sku, _| !removed.contains(sku));
+        if items.values().map(|item| item.totals().len()).sum::<usize>() > MAX_CELLS {
+            return Err(too_many());
+        }
+
+        let has_nights = items.values().any(|item| matches!(item.supply, Supply::Nights(_)));
+        ensure_field(!has_nights || settings.timezone.is_some(), "timezone", "a sale with nights needs one")?;
+        if old.is_none() && !has_nights && !self.settings.contains_key("limit_per_buyer") {
+            settings.limit_per_buyer = Some(DEFAULT_LIMIT_PER_BUYER);
+        }
+        let version = old.map_or(1, |old| old.version + 1);
+        // A whole document that repeats the starting rate must not undo the controller's work.
+        let sets_rate = self.items.is_none() && self.names_admission("rate");
+        let kept_rate = old.filter(|old| old.settings.admission.rate == settings.admission.rate && !sets_rate);
+        Ok(Sale {
+            id: id.clone(),
+            version,
+            paused: self.paused.unwrap_or(old.is_some_and(|old| old.paused)),
+            rate_version: kept_rate.map_or(version, |old| old.rate_version),
+            settings,
+            items,
+        })
+    }
+
+    fn names_admission(&self, member: &str) -> bool {
+        self.settings.get("admission").is_some_and(|admission| admission.get(member).is_some())
+    }
+
+    fn settings_over(&self, old: Option<&SaleSettings>) -> Result<SaleSettings, Refusal> {
+        let mut merged = old.map_or_else(|| json!({}), |old| json!(old));
+        overlay(&mut merged, &Value::Object(self.settings.clone()));
+        let zone = merged["timezone"].as_str().map(TimeZone::get).transpose();
+        let zone = zone.map_err(|_| Refusal::invalid("timezone", "must be an IANA zone, such as \"Europe/Berlin\""))?;
+        for field in ["opens_at", "closes_at"] {
+            if let Some(text) = merged[field].as_str() {
+                merged[field] = json!(times::instant(text, zone.as_ref()).map_err(|why| Refusal::invalid(field, why))?);
+            }
+        }
+        let mut settings: SaleSettings = parse::value(merged)?;
+        let same_currency = old.is_none_or(|old| old.currency == settings.currency);
+        ensure_field(same_currency, "currency", "cannot change, as prices and orders are kept in it; make a new sale")?;
+        settings.admission.check_ranges()?;
+        settings.admission.make_room(|member| self.names_admission(member));
+        settings.checked()
+    }
+}
+
+/// Objects merge member by member. Anything else, `null` included, replaces.
+fn overlay(base: &mut Value, edit: &Value) {
+    match (base, edit) {
+        (Value::Object(base), Value::Object(edit)) => {
+            for (name, value) in edit {
+                overlay(base.entry(name).or_insert(Value::Null), value);
+            }
+        }
+        (base, edit) => *base = edit.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn apply(old: Option<&Sale>, document: Value) -> Result<Sale, Refusal> {
+        SaleDocument::parse(parse::value(document)?)?.applied_to(&"s".parse().unwrap(), old)
+    }
+
+    fn sale(admission: Value) -> Result<Sale, Refusal> {
+        apply(
+            None,
+            json!({"currency": "EUR", "admission": admission, "items": [{"sku": "a", "price": "1", "stock": 5}]}),
+        )
+    }
+
+    #[test]
+    fn an_update_leaves_what_it_omits() {
+        let old = Sale { paused: true, ..sale(json!({"token_seconds": 9})).unwrap() };
+        let new =
+            apply(Some(&old), json!({"admission": {"rate": 50}, "items": [{"sku": "b", "price": "2", "stock": 1}]}))
+                .unwrap();
+        assert_eq!(
+            (new.settings.admission.token_seconds, new.settings.limit_per_buyer, new.paused),
+            (9, Some(4), true)
+        );
+        assert_eq!(new.items["a"], old.items["a"]);
+        assert_eq!((new.items.len(), new.version, new.rate_version), (2, 2, 2));
+    }
+
+    #[test]
+    fn unnamed_rates_give_way_but_named_ones_must_agree() {
+        let rates =
+            |admission| sale(admission).map(|sale| sale.settings.admission).map(|a| (a.min_rate, a.rate, a.max_rate));
+        assert_eq!(rates(json!({"rate": 1_000_000})).unwrap(), (10.0, 1e6, 1e6));
+        assert_eq!(rates(json!({"rate": 2})).unwrap(), (2.0, 2.0, 20_000.0));
+        assert_eq!(rates(json!({"min_rate": 5, "max_rate": 5})).unwrap(), (5.0, 5.0, 5.0));
+        assert_eq!(rates(json!({"max_rate": 3})).unwrap(), (3.0, 3.0, 3.0));
+        assert!(rates(json!({"min_rate": 9, "max_rate": 3})).is_err());
+        assert!(rates(json!({"rate": 9, "max_rate": 3})).is_err());
+    }
+}

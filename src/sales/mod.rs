@@ -1,0 +1,97 @@
+//! What a sale is: its settings and items, the document that edits them, and their storage.
+
+mod changes;
+mod document;
+mod items;
+mod pricing;
+mod settings;
+pub mod store;
+mod times;
+
+use indexmap::IndexMap;
+use jiff::Timestamp;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+pub use changes::Change;
+pub use document::{DocumentSchema, SaleDocument};
+pub use items::{Item, ItemDocument, Night, Supply};
+pub use pricing::{Order, OrderLine};
+pub use settings::{Admission, Buyers, Payment, SaleSettings};
+
+use crate::domain::{Code, Refusal, SaleId, Sku};
+
+/// One version of a sale's definition. It holds totals, never what has been taken from them.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sale {
+    pub id: SaleId,
+    /// Rises with every edit.
+    pub version: i64,
+    pub settings: SaleSettings,
+    pub paused: bool,
+    /// The version at which an operator last set the rate, which the controller then starts from.
+    pub rate_version: i64,
+    pub items: IndexMap<Sku, Item>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SaleState {
+    Draft,
+    Scheduled,
+    Open,
+    Paused,
+    /// Nothing is on sale, but some of it is only held and may come back.
+    AllHeld,
+    SoldOut,
+    Closed,
+}
+
+impl SaleState {
+    /// The state of some stock, given the units on sale and the units that are not sold yet.
+    pub fn of_stock(available: i64, unsold: i64) -> Self {
+        match (available > 0, unsold > 0) {
+            (true, _) => Self::Open,
+            (false, true) => Self::AllHeld,
+            (false, false) => Self::SoldOut,
+        }
+    }
+}
+
+impl Sale {
+    /// The state by the calendar alone: draft, scheduled, open or closed.
+    pub fn phase(&self, now: Timestamp) -> SaleState {
+        if self.settings.draft {
+            SaleState::Draft
+        } else if self.settings.closes_at.is_some_and(|closes_at| now >= closes_at) {
+            SaleState::Closed
+        } else if self.settings.opens_at.is_some_and(|opens_at| now < opens_at) {
+            SaleState::Scheduled
+        } else {
+            SaleState::Open
+        }
+    }
+
+    pub fn state(&self, now: Timestamp, available: i64, unsold: i64) -> SaleState {
+        match (self.phase(now), SaleState::of_stock(available, unsold)) {
+            (SaleState::Open, SaleState::Open | SaleState::AllHeld) if self.paused => SaleState::Paused,
+            (SaleState::Open, stock) => stock,
+            (phase, _) => phase,
+        }
+    }
+
+    /// Refuses outside the sale's hours. A pause only stops the line: those admitted may finish.
+    pub fn require_open(&self, now: Timestamp) -> Result<(), Refusal> {
+        let not_open = |state: SaleState, why: &str| Err(Code::SaleNotOpen.because(why).with("sale_state", state));
+        match self.phase(now) {
+            SaleState::Draft => Err(not_found(&self.id)),
+            SaleState::Scheduled => not_open(SaleState::Scheduled, "the sale has not opened yet"),
+            SaleState::Closed => not_open(SaleState::Closed, "the sale has closed"),
+            _ => Ok(()),
+        }
+    }
+}
+
+pub fn not_found(id: &SaleId) -> Refusal {
+    Code::NotFound.because(format!("there is no sale `{id}`"))
+}

@@ -1,0 +1,129 @@
+//! Turns what a buyer asks for into a priced cart, or names what is wrong with it.
+
+use jiff::{Timestamp, civil::Date};
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use super::{Item, Sale, Supply};
+use crate::domain::{Cart, CartLine, Money, Refusal, Sku, Stay, ensure_field};
+
+const MAX_LINES: usize = 100;
+const MAX_QUANTITY: u32 = 1_000_000;
+const MAX_STAY_NIGHTS: i32 = 365;
+const MAX_CART_NIGHTS: i32 = 2000;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OrderLine {
+    pub sku: Sku,
+    #[schema(minimum = 1)]
+    pub quantity: u32,
+    /// The first night of a stay.
+    pub check_in: Option<Date>,
+    /// The morning that a stay ends.
+    pub check_out: Option<Date>,
+}
+
+/// Lines whose shape has been checked. Whether a sale has them is for [`Sale::price`].
+#[derive(Clone, Debug)]
+pub struct Order(Vec<OrderLine>);
+
+impl Order {
+    pub fn new(lines: Vec<OrderLine>) -> Result<Self, Refusal> {
+        ensure_field(
+            (1..=MAX_LINES).contains(&lines.len()),
+            "items",
+            format_args!("must have 1 to {MAX_LINES} lines"),
+        )?;
+        let mut nights = 0;
+        for (i, line) in lines.iter().enumerate() {
+            let quantity_fits = (1..=MAX_QUANTITY).contains(&line.quantity);
+            ensure_field(
+                quantity_fits,
+                format_args!("items[{i}].quantity"),
+                format_args!("must be from 1 to {MAX_QUANTITY}"),
+            )?;
+            let paired = line.check_in.is_some() == line.check_out.is_some();
+            ensure_field(paired, format_args!("items[{i}].check_out"), "a stay needs both check_in and check_out")?;
+            if let Some(stay) = line.stay() {
+                let length_fits = (1..=MAX_STAY_NIGHTS).contains(&stay.night_count());
+                ensure_field(
+                    length_fits,
+                    format_args!("items[{i}].check_out"),
+                    format_args!("must be 1 to {MAX_STAY_NIGHTS} days after check_in"),
+                )?;
+                nights += stay.night_count();
+            }
+        }
+        ensure_field(
+            nights <= MAX_CART_NIGHTS,
+            "items",
+            format_args!("may cover at most {MAX_CART_NIGHTS} nights in all"),
+        )?;
+        Ok(Self(lines))
+    }
+
+    /// Bytes that are equal for equal orders, however their JSON was spaced or their lines sorted.
+    pub fn canonical(&self) -> Vec<u8> {
+        let mut lines: Vec<&OrderLine> = self.0.iter().collect();
+        lines.sort_unstable();
+        let mut bytes = Vec::with_capacity(64);
+        for line in lines {
+            bytes.extend(line.sku.as_str().as_bytes());
+            bytes.push(if line.check_in.is_some() { 1 } else { 0 });
+            bytes.extend(line.quantity.to_be_bytes());
+            for date in line.check_in.iter().chain(&line.check_out) {
+                bytes.extend(date.year().to_be_bytes());
+                bytes.extend([date.month(), date.day()].map(i8::cast_unsigned));
+            }
+        }
+        bytes
+    }
+}
+
+impl OrderLine {
+    fn stay(&self) -> Option<Stay> {
+        Some(Stay { check_in: self.check_in?, check_out: self.check_out? })
+    }
+}
+
+impl Sale {
+    pub fn price(&self, order: &Order, now: Timestamp) -> Result<Cart, Refusal> {
+        let mut total = Money(0);
+        let mut lines = Vec::with_capacity(order.0.len());
+        for (i, line) in order.0.iter().enumerate() {
+            let invalid =
+                |field: &str, why: String| Refusal::invalid(format!("items[{i}].{field}"), why).with("sku", &line.sku);
+            let item = self
+                .items
+                .get(&line.sku)
+                .ok_or_else(|| invalid("sku", format!("this sale has no item `{}`", line.sku)))?;
+            let price = self.unit_price(item, line.stay(), now).map_err(|why| invalid("check_in", why))?;
+            total = price
+                .times(line.quantity)
+                .and_then(|amount| total.plus(amount))
+                .ok_or_else(|| invalid("quantity", "makes the total too large".to_owned()))?;
+            lines.push(CartLine { sku: line.sku.clone(), quantity: line.quantity, price, stay: line.stay() });
+        }
+        Ok(Cart(lines))
+    }
+
+    /// A night without stock is priced too: it is the reserve script that finds it short.
+    fn unit_price(&self, item: &Item, stay: Option<Stay>, now: Timestamp) -> Result<Money, String> {
+        match (&item.supply, stay) {
+            (Supply::Goods { .. }, None) => Ok(item.price),
+            (Supply::Goods { .. }, Some(_)) => Err("this item is not sold by the night".to_owned()),
+            (Supply::Nights(_), None) => Err("this item is sold by the night: give check_in and check_out".to_owned()),
+            (Supply::Nights(nights), Some(stay)) => {
+                let today = self.settings.zone().ok_or("the sale's timezone is unknown here")?.to_datetime(now).date();
+                if stay.check_in < today {
+                    return Err(format!("is in the past: it is {today} at the hotel"));
+                }
+                let price_of = |date: Date| nights.get(&date).and_then(|night| night.price).unwrap_or(item.price);
+                stay.nights()
+                    .try_fold(Money(0), |sum, date| sum.plus(price_of(date)))
+                    .ok_or_else(|| "makes the total too large".to_owned())
+            }
+        }
+    }
+}

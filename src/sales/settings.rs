@@ -1,0 +1,176 @@
+//! A sale's settings, their defaults and their limits.
+
+use jiff::{Timestamp, tz::TimeZone};
+use serde::{Deserialize, Serialize};
+use url::Url;
+use utoipa::ToSchema;
+
+use crate::domain::{Currency, Refusal, check_text, ensure_field};
+
+const MAX_RATE: f64 = 1_000_000.0;
+const MIN_RATE: f64 = 0.01;
+const MAX_ORIGINS: usize = 100;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SaleSettings {
+    pub name: Option<String>,
+    pub currency: Currency,
+    /// Buyers cannot see a draft.
+    #[serde(default)]
+    pub draft: bool,
+    /// With an offset, or a local time in `timezone`. Without it the sale is open now.
+    pub opens_at: Option<Timestamp>,
+    pub closes_at: Option<Timestamp>,
+    /// An IANA name such as `Europe/Berlin`. A sale with nights needs it.
+    pub timezone: Option<String>,
+    #[serde(default = "default_hold_seconds")]
+    pub hold_seconds: u32,
+    /// Units held plus bought; `null` is no limit. A new sale gets 4, or none if it has nights.
+    pub limit_per_buyer: Option<u32>,
+    #[serde(default)]
+    pub buyers: Buyers,
+    #[serde(default)]
+    pub payment: Payment,
+    /// The sites that may call the buyer API from a browser, and that a visitor may be sent to.
+    #[serde(default)]
+    pub allowed_origins: Vec<String>,
+    /// Where the shop takes payment. Its origin must be allowed.
+    pub return_url: Option<String>,
+    #[serde(default)]
+    pub admission: Admission,
+}
+
+fn default_hold_seconds() -> u32 {
+    300
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Buyers {
+    #[default]
+    Anonymous,
+    /// Joining needs a buyer token from the shop.
+    Signed,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Payment {
+    /// The shop's server takes the money and confirms.
+    #[default]
+    Shop,
+}
+
+/// How the line admits people. Rates are admissions a second.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Admission {
+    /// The rate to start from. The controller then moves it between the bounds.
+    pub rate: f64,
+    pub min_rate: f64,
+    pub max_rate: f64,
+    pub target_p99_ms: u32,
+    pub token_seconds: u32,
+    /// Unspent tokens allowed for each unit on sale.
+    pub tokens_per_unit: f64,
+}
+
+impl Default for Admission {
+    fn default() -> Self {
+        Self {
+            rate: 200.0,
+            min_rate: 10.0,
+            max_rate: 20_000.0,
+            target_p99_ms: 250,
+            token_seconds: 120,
+            tokens_per_unit: 1.5,
+        }
+    }
+}
+
+fn within<T: PartialOrd + std::fmt::Display>(field: &str, value: T, min: T, max: T) -> Result<(), Refusal> {
+    ensure_field(value >= min && value <= max, field, format_args!("must be from {min} to {max}"))
+}
+
+impl Admission {
+    /// Lets the rates that an edit did not name give way to those that it did.
+    pub(super) fn make_room(&mut self, named: impl Fn(&str) -> bool) {
+        if named("min_rate") && !named("max_rate") {
+            self.max_rate = self.max_rate.max(self.min_rate);
+        }
+        if !named("min_rate") {
+            self.min_rate = self.min_rate.min(self.max_rate);
+        }
+        if !named("rate") {
+            self.rate = self.rate.max(self.min_rate).min(self.max_rate);
+        }
+        if !named("min_rate") {
+            self.min_rate = self.min_rate.min(self.rate);
+        }
+        if !named("max_rate") {
+            self.max_rate = self.max_rate.max(self.rate);
+        }
+    }
+
+    pub(super) fn check_ranges(&self) -> Result<(), Refusal> {
+        within("admission.rate", self.rate, MIN_RATE, MAX_RATE)?;
+        within("admission.min_rate", self.min_rate, MIN_RATE, MAX_RATE)?;
+        within("admission.max_rate", self.max_rate, MIN_RATE, MAX_RATE)?;
+        within("admission.target_p99_ms", self.target_p99_ms, 1, 60_000)?;
+        within("admission.token_seconds", self.token_seconds, 1, 86_400)?;
+        within("admission.tokens_per_unit", self.tokens_per_unit, 1.0, 1000.0)
+    }
+}
+
+impl SaleSettings {
+    pub fn zone(&self) -> Option<TimeZone> {
+        TimeZone::get(self.timezone.as_deref()?).ok()
+    }
+
+    pub fn allows_origin(&self, origin: &str) -> bool {
+        self.allowed_origins.iter().any(|allowed| allowed == origin)
+    }
+
+    /// Checks every setting, and spells origins the way browsers send them.
+    pub(super) fn checked(mut self) -> Result<Self, Refusal> {
+        if let Some(name) = &self.name {
+            check_text(name, 200).map_err(|why| Refusal::invalid("name", why))?;
+        }
+        within("hold_seconds", self.hold_seconds, 1, 7 * 86_400)?;
+        within("limit_per_buyer", self.limit_per_buyer.unwrap_or(1), 1, 1_000_000_000)?;
+        if let (Some(opens_at), Some(closes_at)) = (self.opens_at, self.closes_at) {
+            ensure_field(closes_at > opens_at, "closes_at", "must be after opens_at")?;
+        }
+        let Admission { rate, min_rate, max_rate, .. } = self.admission;
+        ensure_field(min_rate <= max_rate, "admission.min_rate", "must not be above max_rate")?;
+        within("admission.rate", rate, min_rate, max_rate)?;
+
+        ensure_field(
+            self.allowed_origins.len() <= MAX_ORIGINS,
+            "allowed_origins",
+            format_args!("may list at most {MAX_ORIGINS}"),
+        )?;
+        for (i, origin) in self.allowed_origins.iter_mut().enumerate() {
+            let url = web_address(origin).filter(|url| url.path() == "/" && url.query().is_none());
+            let why = "must be an origin with no path, such as \"https://shop.example\"";
+            *origin = url
+                .ok_or_else(|| Refusal::invalid(format!("allowed_origins[{i}]"), why))?
+                .origin()
+                .ascii_serialization();
+        }
+        if let Some(return_url) = &self.return_url {
+            let allowed =
+                web_address(return_url).is_some_and(|url| self.allows_origin(&url.origin().ascii_serialization()));
+            ensure_field(allowed, "return_url", "must be a web address at one of allowed_origins")?;
+        }
+        Ok(self)
+    }
+}
+
+fn web_address(text: &str) -> Option<Url> {
+    check_text(text, 2048).ok()?;
+    Url::parse(text).ok().filter(|url| {
+        matches!(url.scheme(), "http" | "https") && url.host_str().is_some_and(|host| !host.contains('*'))
+    })
+}
