@@ -6,3 +6,4 @@ pub mod domain;
 pub mod http;
 pub mod platform;
 pub mod sales;
+pub mod waiting_room;

@@ -23,6 +23,8 @@ pub struct Settings {
     pub redis_url: Option<SecretString>,
     pub database_url: Option<SecretString>,
     pub token_secret: Option<Secret>,
+    #[serde(deserialize_with = "list")]
+    pub previous_token_secrets: Vec<Secret>,
     pub admin_key: Option<Secret>,
     pub buyer_secret: Option<Secret>,
     pub threads: usize,

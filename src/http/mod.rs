@@ -8,7 +8,7 @@ mod server;
 
 pub use address::AddressLimit;
 pub use door::Door;
-pub use extract::{Path, Query, bearer, idempotency_key, json_body};
+pub use extract::{Path, Query, bearer, cookies, idempotency_key, json_body};
 pub use problem::{Json, Problem};
 pub use server::{bind, serve};
 
