@@ -4,6 +4,7 @@
 pub mod config;
 pub mod domain;
 pub mod http;
+pub mod notify;
 pub mod platform;
 pub mod sales;
 pub mod waiting_room;

@@ -66,6 +66,11 @@ pub fn ensure_field(holds: bool, field: impl fmt::Display, why: impl fmt::Displa
     if holds { Ok(()) } else { Err(Refusal::invalid(field, why)) }
 }
 
+/// The start of a message that may quote another server, in a form that Postgres will store.
+pub fn excerpt(message: &impl fmt::Display) -> String {
+    message.to_string().chars().filter(|character| *character != '\0').take(1000).collect()
+}
+
 /// Something broke. It is cheap to clone, because a whole batch shares one cause.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{cause:#}")]

@@ -9,6 +9,6 @@ pub mod parse;
 
 pub use cart::{Cart, CartLine, Cell, Stay};
 pub use clock::Clock;
-pub use failure::{Code, Failure, Fault, Refusal, Result, ensure_field};
+pub use failure::{Code, Failure, Fault, Refusal, Result, ensure_field, excerpt};
 pub use ids::{BuyerId, Fingerprint, IdempotencyKey, Place, ReservationId, SaleId, Sku, check_text};
 pub use money::{Currency, Money};

@@ -1,9 +1,11 @@
 //! What every feature runs on: the two stores, batching, background work and telemetry.
 
 mod batcher;
+mod jobs;
 mod postgres;
 mod redis;
 mod registry;
+mod saga;
 pub mod telemetry;
 mod worker;
 
@@ -12,8 +14,10 @@ use sqlx::PgPool;
 
 pub use self::{
     batcher::{Batch, Batcher},
+    jobs::{Backoff, Job, Jobs, Lane, Next, Work, enqueue},
     redis::{Redis, Script},
     registry::Registry,
+    saga::{Progress, Saga, SagaRunner, Stumble},
     worker::{Pace, Workers},
 };
 use crate::{

@@ -1,0 +1,3 @@
+//! Telling others what happened: the operator, of what needs a person.
+
+pub mod attention;

@@ -1,0 +1,142 @@
+//! The one job queue, in Postgres. A job is a kind and a key: the key names a row of the feature's
+//! own, which says what is left to do.
+//!
+//! A job runs at least once after each [`enqueue`], on any gateway, and normally on one at a time.
+//! A gateway that freezes past its lease can overlap with its successor, so work must be safe to
+//! repeat. Each kind has its own slots: give every endpoint or supplier a kind, such as
+//! `webhook:shop`, and a slow one holds up no other.
+
+mod lane;
+mod rows;
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use sqlx::PgPool;
+use tokio::sync::Notify;
+
+pub use self::rows::enqueue;
+use super::{Pace, Workers, patiently};
+use crate::domain::{Clock, Result};
+
+/// How soon a gateway notices a due job that nobody nudged it about. One query covers all kinds.
+const POLL: Duration = Duration::from_millis(250);
+
+/// One run of a job.
+#[derive(Debug)]
+pub struct Job {
+    pub key: String,
+    /// Earlier runs in a row that failed. Work that gets somewhere before it fails may reset it.
+    pub failures: u32,
+}
+
+/// What becomes of a job that did not fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Next {
+    Done,
+    /// Run it again then, or sooner if it is queued again.
+    At(Timestamp),
+}
+
+/// What a kind of job does.
+pub trait Work: Send + Sync + 'static {
+    /// An error runs the job again after its lane's backoff, without end: to give up, answer `Done`.
+    /// Shutdown may drop the future at any await.
+    fn run(&self, job: &mut Job) -> impl Future<Output = Result<Next>> + Send;
+}
+
+/// How one kind of job is run.
+#[derive(Clone, Debug)]
+pub struct Lane {
+    pub kind: String,
+    /// Jobs of this kind that one gateway runs at once.
+    pub slots: usize,
+    pub backoff: Backoff,
+}
+
+/// A wait that doubles with each failure.
+#[derive(Clone, Copy, Debug)]
+pub struct Backoff {
+    pub first: Duration,
+    pub longest: Duration,
+}
+
+impl Backoff {
+    /// Up to a quarter is taken off at random, so that jobs which failed together spread out.
+    pub fn after(self, failures: u32) -> Duration {
+        let doubled = self.first.saturating_mul(2_u32.saturating_pow(failures.saturating_sub(1)));
+        doubled.min(self.longest).mul_f64(rand::random_range(0.75..=1.0))
+    }
+}
+
+/// A gateway's side of the queue. Cheap to clone.
+#[derive(Clone)]
+pub struct Jobs {
+    postgres: PgPool,
+    clock: Clock,
+    workers: Workers,
+    lanes: Arc<Mutex<FxHashMap<String, Arc<Notify>>>>,
+}
+
+impl Jobs {
+    pub fn start(postgres: &PgPool, clock: &Clock, workers: &Workers) -> Self {
+        let jobs =
+            Self { postgres: postgres.clone(), clock: clock.clone(), workers: workers.clone(), lanes: Arc::default() };
+        let polled = jobs.clone();
+        workers.every("jobs", POLL, move || polled.clone().poll());
+        jobs
+    }
+
+    /// Runs jobs of the lane's kind on this gateway from now on.
+    pub fn work(&self, lane: Lane, work: impl Work) {
+        let due = Arc::new(Notify::new());
+        self.lanes.lock().insert(lane.kind.clone(), due.clone());
+        lane::start(self, lane, Arc::new(work), due);
+    }
+
+    /// Looks for due jobs now. Call it after committing a job that someone is waiting for.
+    pub fn nudge(&self, kind: &str) {
+        if let Some(due) = self.lanes.lock().get(kind) {
+            due.notify_one();
+        }
+    }
+
+    /// Waits until no job of a kind that this gateway works on is due or running anywhere.
+    pub async fn settled(&self) -> Result<()> {
+        loop {
+            let busy = rows::kinds_busy(&self.postgres, &self.kinds(), self.clock.now()).await?;
+            if busy.is_empty() {
+                return Ok(());
+            }
+            busy.iter().for_each(|kind| self.nudge(kind));
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    }
+
+    fn kinds(&self) -> Vec<String> {
+        self.lanes.lock().keys().cloned().collect()
+    }
+
+    async fn poll(self) -> Result<Pace> {
+        let due =
+            patiently("looking for jobs", rows::kinds_due(&self.postgres, &self.kinds(), self.clock.now())).await?;
+        due.iter().for_each(|kind| self.nudge(kind));
+        Ok(Pace::Rest)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn backoff_doubles_up_to_its_longest_wait() {
+        let backoff = Backoff { first: Duration::from_secs(4), longest: Duration::from_secs(60) };
+        for (failures, seconds) in [(1, 4.0), (2, 8.0), (4, 32.0), (5, 60.0), (u32::MAX, 60.0)] {
+            let wait = backoff.after(failures).as_secs_f64();
+            assert!((seconds * 0.75..=seconds).contains(&wait), "{wait} after {failures}");
+        }
+    }
+}

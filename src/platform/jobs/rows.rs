@@ -1,0 +1,122 @@
+//! The queue's SQL. Only `enqueue` ever waits for a lock, so the queue cannot deadlock with a caller.
+
+use jiff::Timestamp;
+use jiff_sqlx::ToSqlx;
+use sqlx::{PgExecutor, PgPool};
+
+use super::Job;
+use crate::domain::Result;
+
+/// Has each key run no later than `at`. Pass the transaction that makes the work necessary.
+///
+/// There is one job to a key. Queueing it again can only bring it forward, and one that is running
+/// runs once more. So work that finds it is early must answer [`Next::At`](super::Next::At).
+pub async fn enqueue(postgres: impl PgExecutor<'_>, kind: &str, keys: &[String], at: Timestamp) -> Result<()> {
+    if keys.is_empty() {
+        return Ok(());
+    }
+    sqlx::query(
+        "INSERT INTO jobs AS j (kind, key, run_at) SELECT DISTINCT $1, key, $3 FROM unnest($2::text[]) key ORDER BY key
+         ON CONFLICT (kind, key) DO UPDATE SET
+             run_at = CASE WHEN j.lease IS NULL THEN least(j.run_at, $3) ELSE j.run_at END,
+             again_at = CASE WHEN j.lease IS NOT NULL THEN least(j.again_at, $3) END",
+    )
+    .bind(kind)
+    .bind(keys)
+    .bind(at.to_sqlx())
+    .execute(postgres)
+    .await?;
+    Ok(())
+}
+
+pub async fn kinds_due(postgres: &PgPool, kinds: &[String], now: Timestamp) -> Result<Vec<String>> {
+    let sql = "SELECT k FROM unnest($1::text[]) k WHERE (SELECT min(run_at) FROM jobs WHERE kind = k) <= $2";
+    Ok(sqlx::query_scalar(sql).bind(kinds).bind(now.to_sqlx()).fetch_all(postgres).await?)
+}
+
+pub async fn kinds_busy(postgres: &PgPool, kinds: &[String], now: Timestamp) -> Result<Vec<String>> {
+    let sql = "SELECT DISTINCT kind FROM jobs WHERE kind = ANY($1) AND (run_at <= $2 OR lease IS NOT NULL)";
+    Ok(sqlx::query_scalar(sql).bind(kinds).bind(now.to_sqlx()).fetch_all(postgres).await?)
+}
+
+/// Takes the jobs that have been due longest, those whose lease has lapsed among them.
+pub async fn claim(
+    postgres: &PgPool,
+    kind: &str,
+    limit: usize,
+    lease: i64,
+    (now, until): (Timestamp, Timestamp),
+) -> Result<Vec<Job>> {
+    let claimed: Vec<(String, i32)> = sqlx::query_as(
+        "UPDATE jobs SET lease = $3, run_at = $5, again_at = NULL WHERE kind = $1 AND key = ANY(ARRAY(
+             SELECT key FROM jobs WHERE kind = $1 AND run_at <= $4 ORDER BY run_at LIMIT $2 FOR UPDATE SKIP LOCKED))
+         RETURNING key, failures",
+    )
+    .bind(kind)
+    .bind(limit as i64)
+    .bind(lease)
+    .bind(now.to_sqlx())
+    .bind(until.to_sqlx())
+    .fetch_all(postgres)
+    .await?;
+    Ok(claimed.into_iter().map(|(key, failures)| Job { key, failures: failures.cast_unsigned() }).collect())
+}
+
+pub async fn renew(postgres: &PgPool, kind: &str, held: (Vec<&str>, Vec<i64>), until: Timestamp) -> Result<()> {
+    sqlx::query(
+        "UPDATE jobs SET run_at = $4 WHERE kind = $1 AND key = ANY(ARRAY(
+             SELECT key FROM jobs WHERE kind = $1 AND key = ANY($2) AND lease = ANY($3) FOR UPDATE SKIP LOCKED))",
+    )
+    .bind(kind)
+    .bind(held.0)
+    .bind(held.1)
+    .bind(until.to_sqlx())
+    .execute(postgres)
+    .await?;
+    Ok(())
+}
+
+/// A run that is over and not yet written down.
+pub struct Ended {
+    pub job: Job,
+    pub lease: i64,
+    /// Nothing if the job is done.
+    pub next_at: Option<Timestamp>,
+    pub error: Option<String>,
+}
+
+/// Writes down the runs whose lease still stands. Returns the keys that someone else had locked,
+/// which must be tried again.
+pub async fn settle(postgres: &PgPool, kind: &str, ended: &[Ended]) -> Result<Vec<String>> {
+    let (keys, leases, next_at, failures, errors): (Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>) = ended
+        .iter()
+        .map(|Ended { job, lease, next_at, error }| {
+            (job.key.as_str(), *lease, next_at.map(ToSqlx::to_sqlx), job.failures.cast_signed(), error.as_deref())
+        })
+        .collect();
+    let locked = sqlx::query_scalar(
+        "WITH ended AS (
+             SELECT * FROM unnest($2::text[], $3::bigint[], $4::timestamptz[], $5::integer[], $6::text[])
+                 AS e (key, lease, next_at, failures, error)
+         ), ours AS (
+             SELECT e.key, least(e.next_at, j.again_at) AS next_at, e.failures, e.error FROM ended e, LATERAL (
+                 SELECT again_at FROM jobs WHERE kind = $1 AND key = e.key AND lease = e.lease FOR UPDATE SKIP LOCKED) j
+         ), done AS (
+             DELETE FROM jobs WHERE kind = $1 AND key = ANY(ARRAY(SELECT key FROM ours WHERE next_at IS NULL))
+         ), later AS (
+             UPDATE jobs j SET run_at = next_at, lease = NULL, again_at = NULL, failures = o.failures, last_error = error
+             FROM ours o WHERE kind = $1 AND j.key = ANY($2) AND j.key = o.key AND next_at IS NOT NULL
+         )
+         SELECT key FROM ended e WHERE key NOT IN (SELECT key FROM ours)
+             AND lease = (SELECT lease FROM jobs WHERE kind = $1 AND key = e.key)",
+    )
+    .bind(kind)
+    .bind(keys)
+    .bind(leases)
+    .bind(next_at)
+    .bind(failures)
+    .bind(errors)
+    .fetch_all(postgres)
+    .await?;
+    Ok(locked)
+}
