@@ -7,4 +7,5 @@ pub mod http;
 pub mod notify;
 pub mod platform;
 pub mod sales;
+pub mod sandbox;
 pub mod waiting_room;

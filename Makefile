@@ -1,0 +1,21 @@
+# Each target first installs the programs that it needs and that are missing.
+SERVERS := cc redis postgres
+TEST_TOOLS := $(SERVERS) openssl curl chromium chromedriver nginx caddy
+
+.PHONY: run test lint
+
+# A gateway with a demo sale, on a private Redis and Postgres.
+run:
+	@.ci/install $(SERVERS)
+	cargo run --locked -- dev
+
+test:
+	@.ci/install $(TEST_TOOLS)
+	cargo test --locked --workspace
+
+lint:
+	@.ci/install cc luacheck
+	cargo fmt --all --check
+	luacheck --quiet lua
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cargo check --locked --workspace

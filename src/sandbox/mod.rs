@@ -1,0 +1,23 @@
+//! What stands in for production on one machine: private servers for `rushgate dev`, tests and benchmarks.
+
+mod folder;
+mod postgres;
+mod process;
+mod programs;
+mod redis;
+
+pub use self::{
+    folder::{Scratch, kept_secret, write_private},
+    postgres::PostgresServer,
+    process::{Process, free_port},
+    redis::RedisServer,
+};
+
+/// Whether a server waits for its disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Disk {
+    /// Every write is fsynced before it is answered.
+    Fsync,
+    /// Redis keeps nothing. Postgres survives `kill -9`, but not a power cut.
+    Skip,
+}

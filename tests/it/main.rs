@@ -1,0 +1,3 @@
+//! The integration tests: one binary, on real Redis and Postgres.
+
+mod launcher;
