@@ -4,6 +4,7 @@ mod batcher;
 mod jobs;
 mod postgres;
 mod redis;
+mod redis_dial;
 mod registry;
 mod saga;
 pub mod telemetry;
@@ -16,6 +17,7 @@ pub use self::{
     batcher::{Batch, Batcher},
     jobs::{Backoff, Job, Jobs, Lane, Next, Work, enqueue},
     redis::{Redis, Script},
+    redis_dial::Topology,
     registry::Registry,
     saga::{Progress, Saga, SagaRunner, Stumble},
     worker::{Pace, Workers},

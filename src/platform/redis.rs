@@ -10,16 +10,12 @@ use std::{
 
 use anyhow::{Context, anyhow};
 use parking_lot::Mutex;
-use redis::{
-    AsyncConnectionConfig, Client, Cmd, ErrorKind, FromRedisValue, IntoConnectionInfo, RedisError, ServerErrorKind,
-    aio::MultiplexedConnection, io::tcp::TcpSettings,
-};
+use redis::{Cmd, ErrorKind, FromRedisValue, RedisError, ServerErrorKind};
 use serde::{Serialize, de::DeserializeOwned};
 
+use super::redis_dial::{Connection, Dialler, Topology};
 use crate::domain::{Failure, Result};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
-const RESPONSE_TIMEOUT: Duration = Duration::from_secs(2);
 /// After a failed dial, calls fail at once for this long.
 const REDIAL_PAUSE: Duration = Duration::from_millis(100);
 /// A connection this young is taken to lead to the current primary.
@@ -43,24 +39,33 @@ impl Script {
 pub struct Redis(Arc<Shared>);
 
 struct Shared {
-    client: Client,
+    topology: Topology,
     namespace: String,
-    open: Mutex<Option<(MultiplexedConnection, Instant)>>,
-    /// Held while dialling. Keeps the last failure.
-    dialling: tokio::sync::Mutex<Option<(Failure, Instant)>>,
+    open: Mutex<Option<(Connection, Instant)>>,
+    /// Held while dialling.
+    dialling: tokio::sync::Mutex<Dialling>,
     generation: AtomicU64,
+}
+
+struct Dialling {
+    dialler: Dialler,
+    last_failure: Option<(Failure, Instant)>,
 }
 
 impl Redis {
     pub fn new(url: &str, namespace: &str) -> anyhow::Result<Self> {
-        let info = url.into_connection_info().context("`redis_url` is not a Redis URL")?;
+        let dialler = Dialler::new(url).context("`redis_url` is not a Redis URL")?;
         Ok(Self(Arc::new(Shared {
-            client: Client::open(info.set_tcp_settings(TcpSettings::default().set_nodelay(true)))?,
+            topology: dialler.topology(),
             namespace: namespace.to_owned(),
             open: Mutex::default(),
-            dialling: tokio::sync::Mutex::default(),
+            dialling: Dialling { dialler, last_failure: None }.into(),
             generation: AtomicU64::default(),
         })))
+    }
+
+    pub fn topology(&self) -> Topology {
+        self.0.topology
     }
 
     /// Starts every key, so that deployments with separate databases can share a Redis.
@@ -75,15 +80,27 @@ impl Redis {
 
     /// Makes the next call find the primary afresh.
     pub fn look_up_primary(&self) {
-        let stale = self.0.open.lock().as_ref().is_some_and(|(_, since)| since.elapsed() > FRESH_FOR);
-        if stale {
+        if self.is_stale() {
             self.hang_up(self.generation());
         }
+    }
+
+    fn is_stale(&self) -> bool {
+        self.0.open.lock().as_ref().is_some_and(|(_, since)| since.elapsed() > FRESH_FOR)
     }
 
     /// After an error the command may or may not have run.
     pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {
         Ok(self.send(command).await??)
+    }
+
+    /// Each primary's reply to a command without keys, after its address if this is a Cluster.
+    pub async fn query_primaries<T: FromRedisValue>(&self, command: &Cmd) -> Result<Vec<(Option<String>, T)>> {
+        let generation = self.generation();
+        let replies = self.connection().await?.query_primaries(command).await;
+        let replies = replies.inspect_err(|error| self.after_error(error, generation))?;
+        let read = |(node, reply): (_, redis::Value)| Ok((node, T::from_redis_value(reply.extract_error()?)?));
+        Ok(replies.into_iter().map(read).collect::<Result<_, RedisError>>()?)
     }
 
     /// Runs a script that takes and returns one MessagePack table.
@@ -117,16 +134,32 @@ impl Redis {
 
     async fn send<T: FromRedisValue>(&self, command: &Cmd) -> Result<Result<T, RedisError>> {
         let generation = self.generation();
-        let reply = command.query_async(&mut self.connection().await?).await;
-        let doubtful = |error: &RedisError| {
-            error.is_io_error()
-                || error.is_unrecoverable_error()
-                || matches!(error.kind(), ErrorKind::Server(ServerErrorKind::ReadOnly | ServerErrorKind::MasterDown))
-        };
-        if reply.as_ref().is_err_and(doubtful) {
-            self.hang_up(generation);
+        let reply = self.connection().await?.query(command).await;
+        Ok(reply.inspect_err(|error| self.after_error(error, generation)))
+    }
+
+    fn after_error(&self, error: &RedisError, generation: u64) {
+        use ServerErrorKind::{ClusterDown, MasterDown, Moved, ReadOnly};
+        let doubtful = error.is_io_error()
+            || error.is_unrecoverable_error()
+            || matches!(error.kind(), ErrorKind::Server(ReadOnly | MasterDown | Moved | ClusterDown));
+        if !doubtful {
+            return;
         }
-        Ok(reply)
+        if self.0.topology != Topology::Cluster {
+            return self.hang_up(generation);
+        }
+        // The other shards go on selling over the old connection while a new one learns the slots.
+        self.0.generation.fetch_add(1, Ordering::Release);
+        let redis = self.clone();
+        tokio::spawn(async move {
+            if let Ok(mut dialling) = redis.0.dialling.try_lock()
+                && redis.is_stale()
+                && redis.dial(&mut dialling).await.is_ok()
+            {
+                redis.0.generation.fetch_add(1, Ordering::Release);
+            }
+        });
     }
 
     fn hang_up(&self, generation: u64) {
@@ -137,25 +170,26 @@ impl Redis {
         }
     }
 
-    async fn connection(&self) -> Result<MultiplexedConnection> {
+    async fn connection(&self) -> Result<Connection> {
         let current = || self.0.open.lock().as_ref().map(|(connection, _)| connection.clone());
         if let Some(connection) = current() {
             return Ok(connection);
         }
-        let mut last_failure = self.0.dialling.lock().await;
-        if let Some(connection) = current() {
-            return Ok(connection);
+        let mut dialling = self.0.dialling.lock().await;
+        match current() {
+            Some(connection) => Ok(connection),
+            None => self.dial(&mut dialling).await,
         }
-        if let Some((failure, _)) = last_failure.as_ref().filter(|(_, at)| at.elapsed() < REDIAL_PAUSE) {
+    }
+
+    async fn dial(&self, dialling: &mut Dialling) -> Result<Connection> {
+        if let Some((failure, _)) = dialling.last_failure.as_ref().filter(|(_, at)| at.elapsed() < REDIAL_PAUSE) {
             return Err(failure.clone());
         }
-        let config = AsyncConnectionConfig::new()
-            .set_connection_timeout(Some(CONNECT_TIMEOUT))
-            .set_response_timeout(Some(RESPONSE_TIMEOUT));
-        let dialled = self.0.client.get_multiplexed_async_connection_with_config(&config).await.map_err(Failure::from);
+        let dialled = dialling.dialler.dial().await.map_err(Failure::from);
         match &dialled {
             Ok(connection) => *self.0.open.lock() = Some((connection.clone(), Instant::now())),
-            Err(failure) => *last_failure = Some((failure.clone(), Instant::now())),
+            Err(failure) => dialling.last_failure = Some((failure.clone(), Instant::now())),
         }
         dialled
     }

@@ -1,5 +1,6 @@
 //! What stands in for production on one machine: private servers for `rushgate dev`, tests and benchmarks.
 
+pub mod crowd;
 mod folder;
 mod postgres;
 mod process;
