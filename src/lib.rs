@@ -1,6 +1,7 @@
 //! rushgate sells scarce stock to a crowd. `docs/architecture.md` explains the modules and the
 //! order in which they may import each other.
 
+pub mod checkout;
 pub mod config;
 pub mod domain;
 pub mod http;

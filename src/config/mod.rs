@@ -1,5 +1,6 @@
 //! Settings: `config/default.toml`, which documents them, then a file, then the environment.
 
+mod payments;
 mod secret;
 
 use std::{collections::HashMap, net::IpAddr, path::Path};
@@ -11,6 +12,7 @@ use secrecy::SecretString;
 use serde::{Deserialize, Deserializer};
 use url::Url;
 
+pub use payments::{Stripe, Webhook, WebhookSecret};
 pub use secret::Secret;
 
 const DEFAULTS: &str = include_str!("../../config/default.toml");
@@ -33,6 +35,9 @@ pub struct Settings {
     pub holds: Holds,
     pub limits: Limits,
     pub controller: Controller,
+    pub stripe: Stripe,
+    #[serde(default)]
+    pub webhooks: HashMap<String, Webhook>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -117,6 +122,7 @@ impl Settings {
         {
             ensure!(share > 0.0 && share < 1.0, "controller.{name} must be between 0 and 1");
         }
+        self.stripe.check()?;
         ensure!(self.database_connections >= 2, "database_connections must be at least 2");
         ensure!(self.holds.journal_max_holds > 0, "holds.journal_max_holds must be at least 1");
         ensure!(self.holds.journal_max_age_seconds > 0, "holds.journal_max_age_seconds must be at least 1");

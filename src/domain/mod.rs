@@ -2,6 +2,7 @@
 
 mod cart;
 mod clock;
+mod event;
 mod failure;
 mod ids;
 mod money;
@@ -9,6 +10,7 @@ pub mod parse;
 
 pub use cart::{Cart, CartLine, Cell, Stay};
 pub use clock::Clock;
+pub use event::EventType;
 pub use failure::{Code, Failure, Fault, Refusal, Result, ensure_field, excerpt};
 pub use ids::{BuyerId, Fingerprint, IdempotencyKey, Place, ReservationId, SaleId, Sku, check_text};
 pub use money::{Currency, Money};

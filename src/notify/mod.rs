@@ -1,3 +1,5 @@
-//! Telling others what happened: the operator, of what needs a person.
+//! Telling others what happened: the shop, of events; the operator, of what needs a person.
 
 pub mod attention;
+pub mod events;
+pub mod signature;

@@ -5,6 +5,7 @@ mod folder;
 mod postgres;
 mod process;
 mod programs;
+pub mod provider;
 mod redis;
 
 pub use self::{

@@ -1,3 +1,5 @@
 //! The integration tests: one binary, on real Redis and Postgres.
 
+mod jobs;
 mod launcher;
+mod stripe_sdk;

@@ -1,0 +1,3 @@
+//! Taking payment for a hold, and giving it back.
+
+pub mod stripe;

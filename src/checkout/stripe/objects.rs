@@ -1,0 +1,67 @@
+//! The parts of Stripe's objects that checkout reads.
+
+use std::collections::HashMap;
+
+use serde::Deserialize;
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Intent {
+    pub id: String,
+    pub status: IntentStatus,
+    pub amount: i64,
+    pub currency: String,
+    pub client_secret: Option<String>,
+    pub last_payment_error: Option<Objection>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum IntentStatus {
+    RequiresPaymentMethod,
+    RequiresConfirmation,
+    RequiresAction,
+    Processing,
+    RequiresCapture,
+    Succeeded,
+    Canceled,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Refund {
+    pub id: String,
+    pub status: RefundStatus,
+    pub failure_reason: Option<String>,
+    pub metadata: Option<HashMap<String, String>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RefundStatus {
+    Pending,
+    RequiresAction,
+    Succeeded,
+    Failed,
+    Canceled,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct List<T> {
+    pub data: Vec<T>,
+    pub has_more: bool,
+}
+
+/// Stripe's error object.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Objection {
+    pub r#type: Option<String>,
+    pub code: Option<String>,
+    pub decline_code: Option<String>,
+    pub message: Option<String>,
+}
+
+impl Objection {
+    /// The code alone. The message may quote an e-mail address or a key.
+    pub fn name(&self) -> &str {
+        self.code.as_deref().or(self.r#type.as_deref()).unwrap_or("no reason given")
+    }
+}

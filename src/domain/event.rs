@@ -1,0 +1,26 @@
+//! The kinds of event that the shop can hear of.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, sqlx::Type)]
+#[sqlx(type_name = "event_type", rename_all = "snake_case")]
+pub enum EventType {
+    #[serde(rename = "reservation.confirmed")]
+    Confirmed,
+    #[serde(rename = "reservation.expired")]
+    Expired,
+    #[serde(rename = "reservation.cancelled")]
+    Cancelled,
+    #[serde(rename = "reservation.refunded")]
+    Refunded,
+    #[serde(rename = "sale.sold_out")]
+    SoldOut,
+}
+
+impl TryFrom<String> for EventType {
+    type Error = String;
+    fn try_from(name: String) -> Result<Self, String> {
+        serde_json::from_value(name.into()).map_err(|error| error.to_string())
+    }
+}

@@ -1,0 +1,55 @@
+//! Records events for the shop, in the transaction of the change that they tell of.
+
+use jiff::Timestamp;
+use jiff_sqlx::ToSqlx;
+use sqlx::PgConnection;
+
+use crate::{
+    domain::{EventType, Money, Place, Result, SaleId},
+    platform::enqueue,
+};
+
+/// The job, one to a sale, that hands its new events to the shop's endpoints.
+pub const ROUTE_JOB: &str = "events";
+
+#[derive(Clone, Copy, Debug)]
+pub struct NewEvent {
+    pub kind: EventType,
+    /// Nothing for an event about the sale.
+    pub place: Option<Place>,
+    /// What a refund gave back.
+    pub amount: Option<Money>,
+}
+
+impl NewEvent {
+    pub fn about(place: Place, kind: EventType) -> Self {
+        Self { kind, place: Some(place), amount: None }
+    }
+}
+
+/// Numbers come from a row that stays locked until the commit, so a reader of the feed who has
+/// seen one event has seen all before it.
+pub async fn record(transaction: &mut PgConnection, sale: &SaleId, events: &[NewEvent], now: Timestamp) -> Result<()> {
+    if events.is_empty() {
+        return Ok(());
+    }
+    let (kinds, places, amounts): (Vec<_>, Vec<_>, Vec<_>) =
+        events.iter().map(|event| (event.kind, event.place, event.amount)).collect();
+    sqlx::query(
+        "WITH feed AS (
+             INSERT INTO feeds AS f (sale, last_seq) VALUES ($1, $2)
+             ON CONFLICT (sale) DO UPDATE SET last_seq = f.last_seq + $2 RETURNING last_seq - $2 AS before
+         )
+         INSERT INTO events (sale, seq, at, type, place, amount)
+         SELECT $1, before + n, $3, type, place, amount FROM feed, unnest($4, $5, $6) WITH ORDINALITY e (type, place, amount, n)",
+    )
+    .bind(sale)
+    .bind(events.len() as i64)
+    .bind(now.to_sqlx())
+    .bind(kinds)
+    .bind(places)
+    .bind(amounts)
+    .execute(&mut *transaction)
+    .await?;
+    enqueue(transaction, ROUTE_JOB, &[sale.to_string()], now).await
+}
