@@ -14,6 +14,7 @@ pub enum Code {
     IdempotencyKeyMissing,
     InvalidToken,
     TokenExpired,
+    ProofRequired,
     NotFound,
     MethodNotAllowed,
     SaleNotOpen,

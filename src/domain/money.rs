@@ -28,6 +28,15 @@ impl Money {
 pub struct Currency(iso_currency::Currency);
 
 impl Currency {
+    /// ISO's code for "no currency", which a sale in gate mode has. No document can name it.
+    pub fn none() -> Self {
+        Self(iso_currency::Currency::XXX)
+    }
+
+    pub fn is_none(&self) -> bool {
+        *self == Self::none()
+    }
+
     pub fn code(self) -> &'static str {
         self.0.code()
     }

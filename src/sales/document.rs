@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use utoipa::ToSchema;
 
-use super::{ItemDocument, Sale, SaleSettings, Supply, times};
+use super::{ItemDocument, Mode, Sale, SaleSettings, Supply, times};
 use crate::domain::{Refusal, SaleId, ensure_field, parse};
 
 const DEFAULT_LIMIT_PER_BUYER: u32 = 4;
@@ -52,7 +52,13 @@ impl SaleDocument {
     /// The next version of the sale, or its first.
     pub fn applied_to(&self, id: &SaleId, old: Option<&Sale>) -> Result<Sale, Refusal> {
         let mut settings = self.settings_over(old.map(|old| &old.settings))?;
-        ensure_field(old.is_some() || self.items.is_some(), "items", "a new sale needs a list of items")?;
+        if settings.mode == Mode::Gate {
+            ensure_field(self.items.as_ref().is_none_or(Vec::is_empty), "items", "a sale in gate mode has none")?;
+            let paced = old.is_some() || self.names_admission("rate");
+            ensure_field(paced, "admission.rate", "gate mode needs the rate that the site is known to bear")?;
+        } else {
+            ensure_field(old.is_some() || self.items.is_some(), "items", "a new sale needs a list of items")?;
+        }
         let mut items = old.map(|old| old.items.clone()).unwrap_or_default();
         let (mut named, mut removed, mut cells) = (HashSet::new(), HashSet::new(), 0);
         let too_many = || Refusal::invalid("items", format!("a sale may have at most {MAX_CELLS} items and nights"));
@@ -82,7 +88,7 @@ impl SaleDocument {
         }
         let version = old.map_or(1, |old| old.version + 1);
         // A whole document that repeats the starting rate must not undo the controller's work.
-        let sets_rate = self.items.is_none() && self.names_admission("rate");
+        let sets_rate = self.items.is_none() && !self.settings.contains_key("mode") && self.names_admission("rate");
         let kept_rate = old.filter(|old| old.settings.admission.rate == settings.admission.rate && !sets_rate);
         Ok(Sale {
             id: id.clone(),
@@ -109,6 +115,7 @@ impl SaleDocument {
             }
         }
         let mut settings: SaleSettings = parse::value(merged)?;
+        ensure_field(old.is_none_or(|old| old.mode == settings.mode), "mode", "cannot change; make a new sale")?;
         let same_currency = old.is_none_or(|old| old.currency == settings.currency);
         ensure_field(same_currency, "currency", "cannot change, as prices and orders are kept in it; make a new sale")?;
         settings.admission.check_ranges()?;

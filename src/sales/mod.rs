@@ -1,7 +1,9 @@
 //! What a sale is: its settings and items, the document that edits them, and their storage.
 
+mod branding;
 mod changes;
 mod document;
+mod gate;
 mod items;
 mod pricing;
 mod settings;
@@ -13,8 +15,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+pub use branding::Branding;
 pub use changes::Change;
 pub use document::{DocumentSchema, SaleDocument};
+pub use gate::{Gate, Mode, WhenClosed};
 pub use items::{Item, ItemDocument, Night, Supply};
 pub use pricing::{Order, OrderLine};
 pub use settings::{Admission, Buyers, Payment, SaleSettings};
@@ -73,7 +77,9 @@ impl Sale {
     }
 
     pub fn state(&self, now: Timestamp, available: i64, unsold: i64) -> SaleState {
-        match (self.phase(now), SaleState::of_stock(available, unsold)) {
+        let stock =
+            if self.settings.mode == Mode::Gate { SaleState::Open } else { SaleState::of_stock(available, unsold) };
+        match (self.phase(now), stock) {
             (SaleState::Open, SaleState::Open | SaleState::AllHeld) if self.paused => SaleState::Paused,
             (SaleState::Open, stock) => stock,
             (phase, _) => phase,

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 use utoipa::ToSchema;
 
+use super::{Branding, Gate, Mode};
 use crate::domain::{Currency, Refusal, check_text, ensure_field};
 
 const MAX_RATE: f64 = 1_000_000.0;
@@ -15,6 +16,10 @@ const MAX_ORIGINS: usize = 100;
 #[serde(deny_unknown_fields)]
 pub struct SaleSettings {
     pub name: Option<String>,
+    #[serde(default)]
+    pub mode: Mode,
+    /// Required, except in gate mode.
+    #[serde(default = "Currency::none", skip_serializing_if = "Currency::is_none")]
     pub currency: Currency,
     /// Buyers cannot see a draft.
     #[serde(default)]
@@ -39,6 +44,10 @@ pub struct SaleSettings {
     pub return_url: Option<String>,
     #[serde(default)]
     pub admission: Admission,
+    #[serde(default)]
+    pub gate: Gate,
+    #[serde(default)]
+    pub branding: Branding,
 }
 
 fn default_hold_seconds() -> u32 {
@@ -74,6 +83,16 @@ pub struct Admission {
     pub token_seconds: u32,
     /// Unspent tokens allowed for each unit on sale.
     pub tokens_per_unit: f64,
+    /// What is left of a token's life once others are waiting for the stock behind it.
+    pub scarce_token_seconds: u32,
+    /// The most visitors who may have an unspent token or a gate session at once.
+    pub max_active: Option<u32>,
+    /// Shown to everyone in the line.
+    pub message: Option<String>,
+    /// A new place costs about 2 to this power hashes; 0 asks for no work.
+    pub proof_of_work_bits: u8,
+    /// An address of the shop that the controller times once a second while it admits people.
+    pub probe_url: Option<String>,
 }
 
 impl Default for Admission {
@@ -85,11 +104,16 @@ impl Default for Admission {
             target_p99_ms: 250,
             token_seconds: 120,
             tokens_per_unit: 1.5,
+            scarce_token_seconds: 30,
+            max_active: None,
+            message: None,
+            proof_of_work_bits: 0,
+            probe_url: None,
         }
     }
 }
 
-fn within<T: PartialOrd + std::fmt::Display>(field: &str, value: T, min: T, max: T) -> Result<(), Refusal> {
+pub(super) fn within<T: PartialOrd + std::fmt::Display>(field: &str, value: T, min: T, max: T) -> Result<(), Refusal> {
     ensure_field(value >= min && value <= max, field, format_args!("must be from {min} to {max}"))
 }
 
@@ -119,6 +143,15 @@ impl Admission {
         within("admission.max_rate", self.max_rate, MIN_RATE, MAX_RATE)?;
         within("admission.target_p99_ms", self.target_p99_ms, 1, 60_000)?;
         within("admission.token_seconds", self.token_seconds, 1, 86_400)?;
+        within("admission.scarce_token_seconds", self.scarce_token_seconds, 1, 86_400)?;
+        within("admission.max_active", self.max_active.unwrap_or(1), 1, 1_000_000_000)?;
+        within("admission.proof_of_work_bits", self.proof_of_work_bits, 0, 24)?;
+        if let Some(message) = self.message.as_deref().filter(|message| !message.is_empty()) {
+            let one_line = message.replace(['\r', '\n'], " ");
+            check_text(&one_line, 1000).map_err(|why| Refusal::invalid("admission.message", why))?;
+        }
+        let probe_fits = self.probe_url.as_deref().is_none_or(|url| web_address(url).is_some());
+        ensure_field(probe_fits, "admission.probe_url", "must be an http or https address")?;
         within("admission.tokens_per_unit", self.tokens_per_unit, 1.0, 1000.0)
     }
 }
@@ -137,6 +170,10 @@ impl SaleSettings {
         if let Some(name) = &self.name {
             check_text(name, 200).map_err(|why| Refusal::invalid("name", why))?;
         }
+        let priced = self.mode == Mode::Gate || !self.currency.is_none();
+        ensure_field(priced, "currency", "a sale needs one, such as \"EUR\"")?;
+        self.gate.check()?;
+        self.branding.check()?;
         within("hold_seconds", self.hold_seconds, 1, 7 * 86_400)?;
         within("limit_per_buyer", self.limit_per_buyer.unwrap_or(1), 1, 1_000_000_000)?;
         if let (Some(opens_at), Some(closes_at)) = (self.opens_at, self.closes_at) {
@@ -168,7 +205,7 @@ impl SaleSettings {
     }
 }
 
-fn web_address(text: &str) -> Option<Url> {
+pub(super) fn web_address(text: &str) -> Option<Url> {
     check_text(text, 2048).ok()?;
     Url::parse(text).ok().filter(|url| {
         matches!(url.scheme(), "http" | "https") && url.host_str().is_some_and(|host| !host.contains('*'))
