@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use jiff::{ToSpan, civil::Date};
+use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
 use super::{Money, Sku};
@@ -32,11 +32,12 @@ pub struct Stay {
 
 impl Stay {
     pub fn nights(self) -> impl Iterator<Item = Date> {
-        self.check_in.series(1.day()).take_while(move |night| *night < self.check_out)
+        std::iter::successors(Some(self.check_in), |night| night.tomorrow().ok())
+            .take_while(move |night| *night < self.check_out)
     }
 
     pub fn night_count(self) -> i32 {
-        (self.check_out - self.check_in).get_days()
+        (self.check_out.duration_since(self.check_in).as_hours() / 24) as i32
     }
 }
 

@@ -41,6 +41,10 @@ impl Currency {
         self.0.code()
     }
 
+    pub fn symbol(self) -> String {
+        self.0.symbol().symbol
+    }
+
     pub fn decimals(self) -> u32 {
         self.0.exponent().unwrap_or(0).into()
     }

@@ -71,8 +71,13 @@ fn shown(item: &Item, currency: Currency) -> Value {
         Supply::Goods { total } => shown["stock"] = json!(total),
         Supply::Nights(nights) => {
             for (date, night) in nights {
-                shown[date.to_string()] =
-                    json!({"stock": night.total, "price": night.price.map(|price| currency.format(price))});
+                shown[date.to_string()] = json!({
+                    "stock": night.stock(),
+                    "price": night.price.map(|price| currency.format(price)),
+                    "min_stay": Some(night.min_stay).filter(|nights| *nights > 1),
+                    "stop_sell": night.stop_sell.then_some(true),
+                    "out_of_service": Some(night.out_of_service).filter(|rooms| *rooms > 0),
+                });
             }
         }
     }

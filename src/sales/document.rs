@@ -12,6 +12,7 @@ use crate::domain::{Refusal, SaleId, ensure_field, parse};
 
 const DEFAULT_LIMIT_PER_BUYER: u32 = 4;
 const MAX_CELLS: usize = 2_000_000;
+const MAX_ROOM_TYPES: usize = 10_000;
 
 /// A new sale needs `currency` and `items`. An update changes only what it names.
 #[derive(ToSchema)]
@@ -81,7 +82,9 @@ impl SaleDocument {
             return Err(too_many());
         }
 
-        let has_nights = items.values().any(|item| matches!(item.supply, Supply::Nights(_)));
+        let room_types = items.values().filter(|item| matches!(item.supply, Supply::Nights(_))).count();
+        ensure_field(room_types <= MAX_ROOM_TYPES, "items", format_args!("at most {MAX_ROOM_TYPES} may have nights"))?;
+        let has_nights = room_types > 0;
         ensure_field(!has_nights || settings.timezone.is_some(), "timezone", "a sale with nights needs one")?;
         if old.is_none() && !has_nights && !self.settings.contains_key("limit_per_buyer") {
             settings.limit_per_buyer = Some(DEFAULT_LIMIT_PER_BUYER);

@@ -6,11 +6,11 @@ use jiff::civil::Date;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use crate::domain::{Currency, Money, Refusal, Sku, Stay, check_text, ensure_field};
+use super::{Night, NightsDocument, Sale, nights};
+use crate::domain::{Currency, Money, Refusal, Sku, check_text, ensure_field};
 
-const MAX_STOCK: u32 = 1_000_000_000;
-/// Ten years of one room type.
-const MAX_NIGHTS: usize = 3660;
+pub const MAX_STOCK: u32 = 1_000_000_000;
+pub const MAX_NAME_BYTES: usize = 500;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Item {
@@ -29,14 +29,21 @@ pub enum Supply {
     Nights(BTreeMap<Date, Night>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Night {
-    pub total: u32,
-    /// Replaces the item's price for this night.
-    pub price: Option<Money>,
+impl Sale {
+    /// The items that are sold by the night.
+    pub fn room_types(&self) -> impl Iterator<Item = (&Sku, &Item, &BTreeMap<Date, Night>)> {
+        self.items.iter().filter_map(|(sku, item)| Some((sku, item, item.nights()?)))
+    }
 }
 
 impl Item {
+    pub fn nights(&self) -> Option<&BTreeMap<Date, Night>> {
+        match &self.supply {
+            Supply::Goods { .. } => None,
+            Supply::Nights(nights) => Some(nights),
+        }
+    }
+
     /// The total of each of its cells, by night.
     pub fn totals(&self) -> Vec<(Option<Date>, u32)> {
         match &self.supply {
@@ -62,22 +69,12 @@ pub struct ItemDocument {
     pub remove: bool,
 }
 
-/// The nights from `from` up to, but without, `until`.
-#[derive(Clone, Debug, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NightsDocument {
-    pub from: Date,
-    pub until: Date,
-    pub stock: u32,
-    pub price: Option<String>,
-}
-
 impl ItemDocument {
     /// `at` is this item's path in its document, for refusals.
     pub(super) fn applied_to(&self, old: Option<&Item>, currency: Currency, at: &str) -> Result<Item, Refusal> {
         let invalid = |field: &str, why: &str| Refusal::invalid(format!("{at}.{field}"), why);
         if let Some(name) = &self.name {
-            check_text(name, 500).map_err(|why| invalid("name", &why))?;
+            check_text(name, MAX_NAME_BYTES).map_err(|why| invalid("name", &why))?;
         }
         let price = price(self.price.as_deref(), currency, at)?.or(old.map(|old| old.price));
         let price = price.ok_or_else(|| invalid("price", "a new item needs a price"))?;
@@ -90,44 +87,20 @@ impl ItemDocument {
             (None, None, None) => return Err(invalid("stock", "a new item needs stock or nights")),
             (None, None, Some(supply)) => supply.clone(),
             (Some(stock), None, _) => Supply::Goods { total: total(stock, at)? },
-            (None, Some(ranges), Some(Supply::Nights(old))) => Supply::Nights(nights(old, ranges, currency, at)?),
-            (None, Some(ranges), None) => Supply::Nights(nights(&BTreeMap::new(), ranges, currency, at)?),
+            (None, Some(ranges), _) => {
+                let old = old.and_then(Item::nights).cloned().unwrap_or_default();
+                Supply::Nights(nights::edited(old, ranges, currency, at)?)
+            }
         };
         Ok(Item { name: self.name.clone().or_else(|| old?.name.clone()), price, supply })
     }
 }
 
-fn nights(
-    old: &BTreeMap<Date, Night>,
-    ranges: &[NightsDocument],
-    currency: Currency,
-    at: &str,
-) -> Result<BTreeMap<Date, Night>, Refusal> {
-    let too_many = || Refusal::invalid(format!("{at}.nights"), format!("an item may have at most {MAX_NIGHTS} nights"));
-    let mut named = BTreeMap::new();
-    for (i, range) in ranges.iter().enumerate() {
-        let at = format!("{at}.nights[{i}]");
-        ensure_field(range.from.year() >= 2000, format_args!("{at}.from"), "must not be before 2000")?;
-        ensure_field(range.until > range.from, format_args!("{at}.until"), "must be after `from`")?;
-        let (total, price) = (total(range.stock, &at)?, price(range.price.as_deref(), currency, &at)?);
-        for date in (Stay { check_in: range.from, check_out: range.until }).nights() {
-            let night = Night { total, price: price.or_else(|| old.get(&date)?.price) };
-            ensure_field(named.insert(date, night).is_none(), &at, format_args!("{date} is in an earlier range too"))?;
-            if named.len() > MAX_NIGHTS {
-                return Err(too_many());
-            }
-        }
-    }
-    let mut all = old.clone();
-    all.append(&mut named);
-    if all.len() > MAX_NIGHTS { Err(too_many()) } else { Ok(all) }
-}
-
-fn total(stock: u32, at: &str) -> Result<u32, Refusal> {
+pub(super) fn total(stock: u32, at: &str) -> Result<u32, Refusal> {
     ensure_field(stock <= MAX_STOCK, format_args!("{at}.stock"), format_args!("must be at most {MAX_STOCK}"))
         .map(|()| stock)
 }
 
-fn price(text: Option<&str>, currency: Currency, at: &str) -> Result<Option<Money>, Refusal> {
+pub(super) fn price(text: Option<&str>, currency: Currency, at: &str) -> Result<Option<Money>, Refusal> {
     text.map(|text| currency.parse(text)).transpose().map_err(|why| Refusal::invalid(format!("{at}.price"), why))
 }

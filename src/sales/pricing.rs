@@ -4,12 +4,14 @@ use jiff::{Timestamp, civil::Date};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::{Item, Sale, Supply};
-use crate::domain::{Cart, CartLine, Money, Refusal, Sku, Stay, ensure_field};
+use super::{
+    Sale, SaleState,
+    nights::{self, Barred},
+};
+use crate::domain::{Cart, CartLine, Code, Money, Refusal, Sku, Stay, ensure_field};
 
 const MAX_LINES: usize = 100;
 const MAX_QUANTITY: u32 = 1_000_000;
-const MAX_STAY_NIGHTS: i32 = 365;
 const MAX_CART_NIGHTS: i32 = 2000;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, ToSchema)]
@@ -46,12 +48,7 @@ impl Order {
             let paired = line.check_in.is_some() == line.check_out.is_some();
             ensure_field(paired, format_args!("items[{i}].check_out"), "a stay needs both check_in and check_out")?;
             if let Some(stay) = line.stay() {
-                let length_fits = (1..=MAX_STAY_NIGHTS).contains(&stay.night_count());
-                ensure_field(
-                    length_fits,
-                    format_args!("items[{i}].check_out"),
-                    format_args!("must be 1 to {MAX_STAY_NIGHTS} days after check_in"),
-                )?;
+                nights::check_length(stay, format_args!("items[{i}].check_out"))?;
                 nights += stay.night_count();
             }
         }
@@ -92,38 +89,46 @@ impl Sale {
         let mut total = Money(0);
         let mut lines = Vec::with_capacity(order.0.len());
         for (i, line) in order.0.iter().enumerate() {
-            let invalid =
-                |field: &str, why: String| Refusal::invalid(format!("items[{i}].{field}"), why).with("sku", &line.sku);
-            let item = self
-                .items
-                .get(&line.sku)
-                .ok_or_else(|| invalid("sku", format!("this sale has no item `{}`", line.sku)))?;
-            let price = self.unit_price(item, line.stay(), now).map_err(|why| invalid("check_in", why))?;
+            let price = self.unit_price(line, i, now).map_err(|refusal| refusal.with("sku", &line.sku))?;
             total = price
                 .times(line.quantity)
                 .and_then(|amount| total.plus(amount))
-                .ok_or_else(|| invalid("quantity", "makes the total too large".to_owned()))?;
+                .ok_or_else(|| too_dear(i).with("sku", &line.sku))?;
             lines.push(CartLine { sku: line.sku.clone(), quantity: line.quantity, price, stay: line.stay() });
         }
         Ok(Cart(lines))
     }
 
-    /// A night without stock is priced too: it is the reserve script that finds it short.
-    fn unit_price(&self, item: &Item, stay: Option<Stay>, now: Timestamp) -> Result<Money, String> {
-        match (&item.supply, stay) {
-            (Supply::Goods { .. }, None) => Ok(item.price),
-            (Supply::Goods { .. }, Some(_)) => Err("this item is not sold by the night".to_owned()),
-            (Supply::Nights(_), None) => Err("this item is sold by the night: give check_in and check_out".to_owned()),
-            (Supply::Nights(nights), Some(stay)) => {
-                let today = self.settings.zone().ok_or("the sale's timezone is unknown here")?.to_datetime(now).date();
-                if stay.check_in < today {
-                    return Err(format!("is in the past: it is {today} at the hotel"));
-                }
-                let price_of = |date: Date| nights.get(&date).and_then(|night| night.price).unwrap_or(item.price);
-                stay.nights()
-                    .try_fold(Money(0), |sum, date| sum.plus(price_of(date)))
-                    .ok_or_else(|| "makes the total too large".to_owned())
+    /// A night that is full is priced too: it is the reserve script that finds it short.
+    fn unit_price(&self, line: &OrderLine, i: usize, now: Timestamp) -> Result<Money, Refusal> {
+        let invalid = |field: &str, why: &str| Refusal::invalid(format_args!("items[{i}].{field}"), why);
+        let item = self.items.get(&line.sku);
+        let item = item.ok_or_else(|| invalid("sku", &format!("this sale has no item `{}`", line.sku)))?;
+        let (nights, stay) = match (item.nights(), line.stay()) {
+            (None, None) => return Ok(item.price),
+            (None, Some(_)) => return Err(invalid("check_in", "this item is not sold by the night")),
+            (Some(_), None) => {
+                return Err(invalid("check_in", "this item is sold by the night: give check_in and check_out"));
             }
-        }
+            (Some(nights), Some(stay)) => (nights, stay),
+        };
+        let timezone = self.settings.timezone.as_deref().unwrap_or_default();
+        nights::check_not_past(stay.check_in, timezone, now).map_err(|why| invalid("check_in", &why))?;
+        nights::quote(stay, item.price, |date| nights.get(&date).copied()).map_err(|barred| match barred {
+            Barred::NotOnSale(night) => Code::SoldOut
+                .because(format!("`{}` is not on sale for the night of {night}", line.sku))
+                .with("night", night)
+                .with("available", 0)
+                .with("sale_state", SaleState::Open),
+            Barred::MinStay(min_stay) => {
+                invalid("check_out", &format!("the minimum stay on these dates is {min_stay} nights"))
+                    .with("min_stay", min_stay)
+            }
+            Barred::TooDear => too_dear(i),
+        })
     }
+}
+
+fn too_dear(i: usize) -> Refusal {
+    Refusal::invalid(format_args!("items[{i}].quantity"), "makes the total too large")
 }

@@ -29,6 +29,8 @@ pub struct SaleSettings {
     pub closes_at: Option<Timestamp>,
     /// An IANA name such as `Europe/Berlin`. A sale with nights needs it.
     pub timezone: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hotel: Option<super::Hotel>,
     #[serde(default = "default_hold_seconds")]
     pub hold_seconds: u32,
     /// Units held plus bought; `null` is no limit. A new sale gets 4, or none if it has nights.
@@ -174,6 +176,7 @@ impl SaleSettings {
         ensure_field(priced, "currency", "a sale needs one, such as \"EUR\"")?;
         self.gate.check()?;
         self.branding.check()?;
+        self.hotel.as_ref().map_or(Ok(()), super::Hotel::check)?;
         within("hold_seconds", self.hold_seconds, 1, 7 * 86_400)?;
         within("limit_per_buyer", self.limit_per_buyer.unwrap_or(1), 1, 1_000_000_000)?;
         if let (Some(opens_at), Some(closes_at)) = (self.opens_at, self.closes_at) {

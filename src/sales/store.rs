@@ -6,13 +6,38 @@ use futures_util::TryStreamExt;
 use indexmap::IndexMap;
 use jiff::civil::{Date, date};
 use jiff_sqlx::ToSqlx;
-use sqlx::{PgConnection, PgPool, types::Json};
+use sqlx::{FromRow, PgConnection, PgPool, Row, types::Json};
 
-use super::{Item, Night, Sale, SaleSettings, Supply};
+use super::{Item, Night, Sale, SaleSettings, Supply, hotel};
 use crate::domain::{Cell, Code, Money, Result, SaleId, Sku};
 
 /// Stands in the `night` column of goods, since a primary key cannot hold NULL.
 const NO_NIGHT: Date = date(1, 1, 1);
+
+/// Rows in one statement, so that a large edit needs little memory on either side.
+const ROWS_PER_WRITE: usize = 20_000;
+
+/// The columns of `inventory` that define a night.
+#[derive(sqlx::FromRow)]
+pub struct NightColumns {
+    total: i32,
+    out_of_service: i32,
+    price: Option<Money>,
+    min_stay: i16,
+    stop_sell: bool,
+}
+
+impl From<NightColumns> for Night {
+    fn from(row: NightColumns) -> Self {
+        Self {
+            total: row.total.cast_unsigned(),
+            out_of_service: row.out_of_service.cast_unsigned(),
+            price: row.price,
+            min_stay: row.min_stay.cast_unsigned(),
+            stop_sell: row.stop_sell,
+        }
+    }
+}
 
 pub fn night_column(night: Option<Date>) -> jiff_sqlx::Date {
     night.unwrap_or(NO_NIGHT).to_sqlx()
@@ -44,17 +69,18 @@ pub async fn load(postgres: &PgPool, id: &SaleId) -> Result<Option<Sale>> {
     .map_ok(|(sku, name, price)| (sku, Item { name, price, supply: Supply::Nights(BTreeMap::new()) }))
     .try_collect()
     .await?;
-    let mut cells = sqlx::query_as::<_, (Sku, jiff_sqlx::Date, i32, Option<Money>)>(
-        "SELECT sku, night, total, price FROM inventory WHERE sale = $1",
+    let mut cells = sqlx::query(
+        "SELECT sku, night, total, out_of_service, price, min_stay, stop_sell FROM inventory WHERE sale = $1",
     )
     .bind(id)
     .fetch(&mut *snapshot);
-    while let Some((sku, night, total, price)) = cells.try_next().await? {
-        let (cell, total) = (cell_from_columns(sku, night), total.cast_unsigned());
+    while let Some(row) = cells.try_next().await? {
+        let cell = cell_from_columns(row.try_get(0)?, row.try_get(1)?);
+        let night = Night::from(NightColumns::from_row(&row)?);
         let Some(item) = items.get_mut(&cell.sku) else { continue };
         match (&mut item.supply, cell.night) {
-            (Supply::Nights(nights), Some(date)) => drop(nights.insert(date, Night { total, price })),
-            (supply, _) => *supply = Supply::Goods { total },
+            (Supply::Nights(nights), Some(date)) => drop(nights.insert(date, night)),
+            (supply, _) => *supply = Supply::Goods { total: night.total },
         }
     }
     drop(cells);
@@ -101,8 +127,11 @@ pub async fn save(transaction: &mut PgConnection, old: Option<&Sale>, new: &Sale
         .execute(&mut *transaction)
         .await?;
     }
-    if !kept.is_empty() {
-        save_items(transaction, &new.id, &kept).await?;
+    save_items(transaction, &new.id, &kept).await?;
+    remove_nights(transaction, &new.id, &kept).await?;
+    save_cells(transaction, &new.id, &kept).await?;
+    if old.into_iter().chain([new]).any(|sale| sale.room_types().next().is_some()) {
+        hotel::list(transaction, new).await?;
     }
     Ok(true)
 }
@@ -135,45 +164,93 @@ async fn refuse_below_committed(
         .into())
 }
 
-async fn save_items(transaction: &mut PgConnection, id: &SaleId, items: &[(&Sku, Option<&Item>, &Item)]) -> Result<()> {
-    let (skus, names, prices): (Vec<_>, Vec<_>, Vec<_>) =
-        items.iter().map(|(sku, _, item)| (*sku, item.name.as_deref(), item.price)).collect();
-    sqlx::query(
-        "INSERT INTO items (sale, sku, name, price, position)
-         SELECT $1, sku, name, price, n + (SELECT coalesce(max(position), 0) FROM items WHERE sale = $1)
-         FROM unnest($2, $3, $4) WITH ORDINALITY AS item (sku, name, price, n)
-         ON CONFLICT (sale, sku) DO UPDATE SET name = excluded.name, price = excluded.price",
-    )
-    .bind(id)
-    .bind(skus)
-    .bind(names)
-    .bind(prices)
-    .execute(&mut *transaction)
-    .await?;
+/// An item that an edit keeps or adds: before, and after.
+type Kept<'a> = (&'a Sku, Option<&'a Item>, &'a Item);
 
-    let mut cells = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+async fn save_items(transaction: &mut PgConnection, id: &SaleId, items: &[Kept<'_>]) -> Result<()> {
+    let differs =
+        |(_, before, item): &&Kept| before.is_none_or(|old| (&old.name, old.price) != (&item.name, item.price));
+    let changed: Vec<&Kept> = items.iter().filter(differs).collect();
+    if changed.is_empty() {
+        return Ok(());
+    }
+    let mut position: i64 = sqlx::query_scalar("SELECT coalesce(max(position), 0) FROM items WHERE sale = $1")
+        .bind(id)
+        .fetch_one(&mut *transaction)
+        .await?;
+    for chunk in changed.chunks(ROWS_PER_WRITE) {
+        let (skus, names, prices): (Vec<_>, Vec<_>, Vec<_>) =
+            chunk.iter().map(|(sku, _, item)| (*sku, item.name.as_deref(), item.price)).collect();
+        sqlx::query(
+            "INSERT INTO items (sale, sku, name, price, position)
+             SELECT $1, sku, name, price, $5 + n FROM unnest($2, $3, $4) WITH ORDINALITY AS item (sku, name, price, n)
+             ON CONFLICT (sale, sku) DO UPDATE SET name = excluded.name, price = excluded.price",
+        )
+        .bind(id)
+        .bind(skus)
+        .bind(names)
+        .bind(prices)
+        .bind(position)
+        .execute(&mut *transaction)
+        .await?;
+        position += chunk.len() as i64;
+    }
+    Ok(())
+}
+
+async fn remove_nights(transaction: &mut PgConnection, id: &SaleId, items: &[Kept<'_>]) -> Result<()> {
+    let mut gone = (Vec::new(), Vec::new());
     for (sku, before, item) in items {
-        match (&item.supply, before.map(|before| &before.supply)) {
-            (Supply::Goods { total }, _) => cells.extend([(*sku, night_column(None), total.cast_signed(), None)]),
-            (Supply::Nights(nights), before) => {
-                let same = |date: &Date, night: &Night| matches!(before, Some(Supply::Nights(old)) if old.get(date) == Some(night));
-                let changed = nights.iter().filter(|(date, night)| !same(date, night));
-                cells.extend(
-                    changed.map(|(date, night)| (*sku, date.to_sqlx(), night.total.cast_signed(), night.price)),
-                );
+        if let (Some(old), Some(new)) = (before.and_then(Item::nights), item.nights()) {
+            gone.extend(old.keys().filter(|date| !new.contains_key(date)).map(|date| (*sku, date.to_sqlx())));
+        }
+    }
+    if !gone.0.is_empty() {
+        sqlx::query("DELETE FROM inventory WHERE sale = $1 AND (sku, night) IN (SELECT * FROM unnest($2, $3))")
+            .bind(id)
+            .bind(gone.0)
+            .bind(gone.1)
+            .execute(transaction)
+            .await?;
+    }
+    Ok(())
+}
+
+async fn save_cells(transaction: &mut PgConnection, id: &SaleId, items: &[Kept<'_>]) -> Result<()> {
+    let mut cells = Vec::new();
+    for (sku, before, item) in items {
+        match &item.supply {
+            _ if before.is_some_and(|before| before.supply == item.supply) => {}
+            Supply::Goods { total } => {
+                let cell = Night { total: *total, out_of_service: 0, price: None, min_stay: 1, stop_sell: false };
+                cells.push((*sku, NO_NIGHT, cell));
+            }
+            Supply::Nights(nights) => {
+                let old = before.and_then(Item::nights);
+                let changed = nights.iter().filter(|(date, night)| old.and_then(|old| old.get(date)) != Some(night));
+                cells.extend(changed.map(|(date, night)| (*sku, *date, *night)));
             }
         }
     }
-    sqlx::query(
-        "INSERT INTO inventory (sale, sku, night, total, price) SELECT $1, * FROM unnest($2, $3, $4, $5)
-         ON CONFLICT (sale, sku, night) DO UPDATE SET total = excluded.total, price = excluded.price",
-    )
-    .bind(id)
-    .bind(cells.0)
-    .bind(cells.1)
-    .bind(cells.2)
-    .bind(cells.3)
-    .execute(transaction)
-    .await?;
+    for chunk in cells.chunks(ROWS_PER_WRITE) {
+        let nights = || chunk.iter().map(|(.., night)| night);
+        sqlx::query(
+            "INSERT INTO inventory (sale, sku, night, total, out_of_service, price, min_stay, stop_sell)
+             SELECT $1, * FROM unnest($2, $3, $4, $5, $6, $7, $8)
+             ON CONFLICT (sale, sku, night) DO UPDATE SET
+                 total = excluded.total, out_of_service = excluded.out_of_service, price = excluded.price,
+                 min_stay = excluded.min_stay, stop_sell = excluded.stop_sell",
+        )
+        .bind(id)
+        .bind(chunk.iter().map(|(sku, ..)| *sku).collect::<Vec<_>>())
+        .bind(chunk.iter().map(|(_, date, _)| date.to_sqlx()).collect::<Vec<_>>())
+        .bind(nights().map(|night| night.total.cast_signed()).collect::<Vec<_>>())
+        .bind(nights().map(|night| night.out_of_service.cast_signed()).collect::<Vec<_>>())
+        .bind(nights().map(|night| night.price).collect::<Vec<_>>())
+        .bind(nights().map(|night| night.min_stay.cast_signed()).collect::<Vec<_>>())
+        .bind(nights().map(|night| night.stop_sell).collect::<Vec<_>>())
+        .execute(&mut *transaction)
+        .await?;
+    }
     Ok(())
 }
