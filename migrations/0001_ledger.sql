@@ -76,6 +76,8 @@ CREATE TABLE reservations (
     revivals          integer            NOT NULL DEFAULT 0,
     -- Whether a payment has had its one extension of the deadline.
     extended          boolean            NOT NULL DEFAULT false,
+    -- Whether a refund put its stock on sale again.
+    restocked         boolean            NOT NULL DEFAULT false,
     sale              text COLLATE "C"   NOT NULL,
     buyer             text COLLATE "C"   NOT NULL,
     idempotency_key   text               NOT NULL,

@@ -5,6 +5,7 @@ mod clock;
 mod event;
 mod failure;
 mod ids;
+mod journal;
 mod money;
 pub mod parse;
 
@@ -13,4 +14,5 @@ pub use clock::Clock;
 pub use event::EventType;
 pub use failure::{Code, Failure, Fault, Refusal, Result, ensure_field, excerpt};
 pub use ids::{BuyerId, Fingerprint, IdempotencyKey, Place, ReservationId, SaleId, Sku, check_text};
+pub use journal::{Entry, Head, Hold, Return, random_link};
 pub use money::{Currency, Money};

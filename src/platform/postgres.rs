@@ -15,8 +15,9 @@ use super::PATIENCE;
 use crate::domain::{BuyerId, Failure, IdempotencyKey, Money, Place, ReservationId, SaleId, Sku};
 
 /// A gateway that freezes inside a transaction must not keep a sale's row locked. Compiling a
-/// query to machine code costs more than any of ours takes.
-const SESSION: &str = "SET idle_in_transaction_session_timeout = '10s'; SET jit = off";
+/// query to machine code costs more than any of ours takes. A plan that scans a whole table, made
+/// while the table was small, would still be in use when a sale had filled it.
+const SESSION: &str = "SET idle_in_transaction_session_timeout = '10s'; SET jit = off; SET enable_seqscan = off";
 
 pub async fn connect(url: &str, connections: u32) -> anyhow::Result<PgPool> {
     let options: PgConnectOptions = url.parse().context("`database_url` is not a Postgres URL")?;

@@ -38,6 +38,10 @@ impl<T> Registry<T> {
         slot.value.clone()
     }
 
+    pub fn remove(&self, sale: &SaleId) {
+        self.0.write().remove(sale);
+    }
+
     /// Every value, without counting as a use.
     pub fn all(&self) -> Vec<Arc<T>> {
         self.0.read().values().map(|slot| slot.value.clone()).collect()

@@ -14,7 +14,7 @@ const MAX_LINES: usize = 100;
 const MAX_QUANTITY: u32 = 1_000_000;
 const MAX_CART_NIGHTS: i32 = 2000;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OrderLine {
     pub sku: Sku,
@@ -27,7 +27,7 @@ pub struct OrderLine {
 }
 
 /// Lines whose shape has been checked. Whether a sale has them is for [`Sale::price`].
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Order(Vec<OrderLine>);
 
 impl Order {

@@ -1,0 +1,5 @@
+std = "lua51"
+read_globals = { "redis", "cmsgpack", "KEYS", "ARGV" }
+-- lua/prelude.lua is put at the top of every other script.
+files["lua"] = { read_globals = { "call", "int", "read_hash", "read_fields", "in_chunks" } }
+files["lua/prelude.lua"] = { ignore = { "211" } }

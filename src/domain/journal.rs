@@ -1,0 +1,60 @@
+//! What the two stores tell each other: holds go from Redis to the ledger, and returns come back.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{BuyerId, Cart, Cell, IdempotencyKey, ReservationId};
+
+/// One request for stock. Its fields are stored in the journal in this order.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Hold {
+    pub id: ReservationId,
+    pub buyer: BuyerId,
+    pub key: IdempotencyKey,
+    /// An index into the carts that it travels with. Without one it may only replay.
+    pub cart: Option<usize>,
+    /// 0 for a new hold, and n when a late payment takes its stock again for the nth time.
+    pub revival: i32,
+}
+
+/// The holds that one call of the reserve script granted.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub seq: i64,
+    /// Random, so that two histories never agree on it. The next entry links to it.
+    pub id: String,
+    pub created_at: Timestamp,
+    pub expires_at: Timestamp,
+    pub carts: Vec<Arc<Cart>>,
+    pub holds: Vec<Hold>,
+}
+
+/// Stock and allowances that one transaction of the ledger gave back.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Return {
+    pub cells: Vec<(Cell, i64)>,
+    pub buyers: Vec<(BuyerId, i64)>,
+}
+
+/// Where the ledger stands with a sale.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Head {
+    pub version: i64,
+    /// Whether Redis should hold the sale.
+    pub loaded: bool,
+    /// Counts its loads.
+    pub epoch: i64,
+    /// The number and the id of the last journal entry taken.
+    pub seq: i64,
+    pub link: String,
+    /// The number of the last return written.
+    pub returns_seq: i64,
+    pub unsold: i64,
+}
+
+/// A fresh id for a journal entry, a link or a seal.
+pub fn random_link() -> String {
+    hex::encode(rand::random::<[u8; 8]>())
+}

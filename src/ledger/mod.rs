@@ -1,0 +1,27 @@
+//! The Postgres side of a sale: reservations, the counters of its stock, and its returns.
+//!
+//! Whoever writes them first locks the sale's row. Rows are found by their whole key, one at a
+//! time, because a sale outgrows the planner's statistics within seconds of opening.
+
+/// SQL for a reservation whose stock is taken. [`Reservation::takes_stock`] is its twin.
+macro_rules! takes_stock {
+    () => {
+        "(status IN ('held', 'paying', 'confirmed', 'refunded') AND NOT restocked)"
+    };
+}
+
+pub mod counts;
+pub mod deadlines;
+pub mod head;
+mod lease;
+mod record;
+mod reservation;
+pub mod rows;
+mod transition;
+mod write;
+
+pub use lease::Lease;
+pub use record::{Recorded, record};
+pub use reservation::{Reservation, Status, Step};
+pub use transition::Action;
+pub use write::{Answer, Target, apply};

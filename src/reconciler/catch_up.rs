@@ -1,0 +1,107 @@
+//! One reconcile. Any gateway may run it for any sale at any time: of two that try to take the
+//! same entries, one loses the compare-and-set on the ledger's cursor.
+
+use std::time::Instant;
+
+use super::pair::Pair;
+use crate::{
+    domain::{Entry, Head, Result},
+    ledger::{self, Recorded},
+    stock::{Divergence, Report},
+};
+
+pub(super) struct Caught {
+    pub head: Head,
+    /// `None` if the sale is not loaded.
+    pub report: Option<Report>,
+    /// Whether another gateway was seen reconciling.
+    pub contended: bool,
+}
+
+impl Caught {
+    /// The report, if holds may be granted.
+    pub fn ready(&self) -> Option<Report> {
+        self.report.filter(|report| report.fault.is_none() && !report.sealed)
+    }
+}
+
+impl Pair {
+    /// Takes every entry that was in the journal when it began, and applies every return that
+    /// was in the ledger. With a `known` head it reads none unless that proves old, and leaves returns.
+    pub(super) async fn catch_up(&self, mut known: Option<Head>) -> Result<Caught> {
+        let postgres = &self.stores.postgres;
+        let (mut goal, mut doubted, mut contended) = (None::<(i64, i64, i64)>, None, false);
+        loop {
+            // Postgres is read first, so Redis must have at least what it says.
+            let (mut head, returns) = match known.take() {
+                Some(head) => (head, None),
+                None => ledger::head::read(postgres, &self.id).await.map(|(head, returns)| (head, Some(returns)))?,
+            };
+            if !head.loaded {
+                return Ok(Caught { head, report: None, contended });
+            }
+            let (mut report, entries) = self.stock.exchange(&head, returns.as_deref()).await?;
+            if report.fault.is_none() && returns.as_ref().is_some_and(|returns| !returns.is_empty()) {
+                ledger::head::trim_returns(postgres, &self.id, report.returned).await?;
+            }
+            // After a reload or a failover the old numbers mean nothing.
+            let (_, goal_seq, goal_returned) = match goal {
+                Some(goal @ (epoch, ..)) if epoch == head.epoch => goal,
+                _ => *goal.insert((head.epoch, report.seq, if returns.is_some() { head.returns_seq } else { 0 })),
+            };
+
+            // Under load there is always more, and whoever lost a race need not win the next.
+            let entries =
+                if contended && head.seq >= goal_seq && report.fault.is_none() { Vec::new() } else { entries };
+            let took = !entries.is_empty();
+            if let Some(last) = entries.last() {
+                let (cursor, holds) = ((last.seq, last.id.clone()), entries.iter().map(|entry| entry.holds.len()));
+                report.backlog -= holds.sum::<usize>() as i64;
+                if !self.record(&head, entries).await? {
+                    contended = true;
+                    continue;
+                }
+                (head.seq, head.link) = cursor;
+            }
+            self.learnt.lock().cursor = head.seq;
+
+            // A sale that has lost its state hash has no last number, so it is drained to the end.
+            let drained = !took || (head.seq >= goal_seq && report.fault != Some(Divergence::Missing));
+            let done = match report.fault {
+                None => drained && report.returned >= goal_returned,
+                // Believed only if the ledger has stood still: another gateway may have moved on and trimmed.
+                Some(Divergence::Ahead) => {
+                    contended = true;
+                    returns.is_some() && doubted.replace(head.clone()).as_ref() == Some(&head)
+                }
+                Some(_) => drained && returns.is_some(),
+            };
+            if done {
+                return Ok(Caught { head, report: Some(report), contended });
+            }
+        }
+    }
+
+    /// False if the head must be read again.
+    async fn record(&self, head: &Head, entries: Vec<Entry>) -> Result<bool> {
+        let clock = &self.stores.clock;
+        let recorded = ledger::record(&self.stores.postgres, &self.id, head, &entries, clock.now()).await?;
+        if let Recorded::Refused(holds) = recorded {
+            metrics::counter!("rushgate_holds_rejected_total").increment(holds as u64);
+            tracing::error!(sale = %self.id, holds, "the ledger refused holds that Redis had granted");
+        }
+        if recorded != Recorded::All {
+            return Ok(false);
+        }
+        let (now, lags) = (clock.now(), metrics::histogram!("rushgate_ledger_lag_seconds"));
+        let lag = |entry: &Entry| now.duration_since(entry.created_at);
+        entries.iter().for_each(|entry| lags.record_many(lag(entry).as_secs_f64(), entry.holds.len()));
+        let mut learnt = self.learnt.lock();
+        let longest = entries.first().map_or(0, |entry| lag(entry).as_millis() as i64);
+        if longest >= learnt.lag_ms() {
+            learnt.lag = Some((longest, Instant::now()));
+        }
+        learnt.note_recorded(entries);
+        Ok(true)
+    }
+}

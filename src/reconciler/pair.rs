@@ -1,0 +1,96 @@
+//! One sale's two stores, and what this gateway has learnt about them.
+
+use std::{
+    collections::VecDeque,
+    sync::{Arc, atomic::AtomicBool},
+    time::Instant,
+};
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+
+use crate::{
+    config::Holds,
+    domain::{Entry, Result, SaleId},
+    platform::{Stores, uninterrupted},
+    sales::{self, Sale},
+    stock::{Known, Stock},
+};
+
+const RECORDED_ENTRIES_KEPT: usize = 256;
+
+pub(super) struct Pair {
+    pub id: SaleId,
+    pub stores: Stores,
+    pub stock: Stock,
+    pub holds: Holds,
+    pub definition: ArcSwap<Sale>,
+    pub learnt: Mutex<Learnt>,
+    /// Whether this gateway is loading or unloading the sale.
+    pub mending: AtomicBool,
+    refreshing: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+pub(super) struct Learnt {
+    /// What was last found to agree with the ledger, and over which Redis connection.
+    pub verified: Option<(Known, u64)>,
+    /// The ledger's cursor when it was last seen.
+    pub cursor: i64,
+    /// The latest entries whose every hold this gateway gave its row.
+    pub recorded: VecDeque<String>,
+    /// The longest that a hold has lately waited for the ledger, in milliseconds, and when.
+    pub lag: Option<(i64, Instant)>,
+    pub checked_at: Option<Instant>,
+}
+
+impl Learnt {
+    pub fn note_recorded(&mut self, entries: Vec<Entry>) {
+        self.recorded.extend(entries.into_iter().map(|entry| entry.id));
+        self.recorded.drain(..self.recorded.len().saturating_sub(RECORDED_ENTRIES_KEPT));
+    }
+
+    pub fn lag_ms(&self) -> i64 {
+        self.lag.filter(|(_, at)| at.elapsed().as_secs() < 1).map_or(0, |(lag_ms, _)| lag_ms)
+    }
+}
+
+impl Pair {
+    pub fn new(stores: Stores, holds: Holds, sale: Sale) -> Self {
+        Self {
+            id: sale.id.clone(),
+            stock: Stock::new(stores.redis.clone(), &sale.id),
+            stores,
+            holds,
+            definition: ArcSwap::from_pointee(sale),
+            learnt: Mutex::default(),
+            mending: AtomicBool::default(),
+            refreshing: tokio::sync::Mutex::default(),
+        }
+    }
+
+    pub fn adopt(&self, sale: &Arc<Sale>) {
+        self.definition.rcu(|known| if known.version < sale.version { sale } else { known }.clone());
+    }
+
+    /// Reads the definition again unless it is at `version`, which the ledger has just shown.
+    pub async fn refresh(self: &Arc<Self>, version: i64) -> Result<()> {
+        let seen = self.definition.load().version;
+        if seen == version {
+            return Ok(());
+        }
+        let pair = self.clone();
+        // A large sale takes longer to read than its callers wait.
+        uninterrupted(async move {
+            let _alone = pair.refreshing.lock().await;
+            let before = pair.definition.load_full();
+            if before.version == seen {
+                let sale = sales::store::load(&pair.stores.postgres, &pair.id).await?;
+                // Whatever its version: a ledger restored from a backup goes back.
+                pair.definition.compare_and_swap(&before, Arc::new(sale.ok_or_else(|| sales::not_found(&pair.id))?));
+            }
+            Ok(())
+        })
+        .await
+    }
+}

@@ -1,0 +1,118 @@
+//! Stops a sale for a moment, with its journal drained, so that the ledger has the whole truth.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use super::{LiveSale, pair::Pair};
+use crate::{
+    domain::{Cell, Result},
+    ledger::{Lease, head},
+    platform::patiently,
+    sales::Sale,
+};
+
+/// Past this many changed cells, one script call would hold up Redis and a load is used instead.
+const MAX_CELLS_IN_PLACE: usize = 10_000;
+
+/// End it with one of its methods. If it is just dropped, another gateway reloads the sale.
+#[must_use]
+pub struct Seal {
+    pub(super) pair: Arc<Pair>,
+    pub(super) lease: Lease,
+    pub(super) found: Found,
+}
+
+pub(super) enum Found {
+    Unloaded,
+    /// Sealed and drained, at this version.
+    Intact(i64),
+    /// Sealed and drained, but in need of a load for this reason.
+    Diverged(String),
+    OutOfReach,
+}
+
+impl LiveSale {
+    /// Waits for the sale's lease, then seals and drains. Unless `must_drain`, it goes on without
+    /// Redis if that is out of reach, which is safe for an edit that lowers no total.
+    pub async fn seal(&self, must_drain: bool) -> Result<Seal> {
+        let pair = self.pair.clone();
+        let lease = patiently("waiting for the sale's lease", async {
+            loop {
+                if let Some(lease) = Lease::take(&pair.stores.postgres, &pair.id).await? {
+                    return Ok(lease);
+                }
+                tokio::time::sleep(Duration::from_millis(rand::random_range(2..20))).await;
+            }
+        })
+        .await?;
+        match pair.seal_and_drain(&lease).await {
+            Ok(found) => Ok(Seal { pair, lease, found }),
+            Err(_) if !must_drain => Ok(Seal { pair, lease, found: Found::OutOfReach }),
+            Err(failure) => {
+                lease.release().await;
+                Err(failure)
+            }
+        }
+    }
+}
+
+impl Pair {
+    async fn seal_and_drain(&self, lease: &Lease) -> Result<Found> {
+        if !head::read(&self.stores.postgres, &self.id).await?.0.loaded {
+            return Ok(Found::Unloaded);
+        }
+        self.stock.seal(&lease.holder).await?;
+        let caught = self.catch_up(None).await?;
+        Ok(match caught.report.map(|report| report.fault) {
+            None => Found::Unloaded,
+            Some(None) => Found::Intact(caught.head.version),
+            Some(Some(fault)) => Found::Diverged(fault.to_string()),
+        })
+    }
+}
+
+impl Seal {
+    /// Opens the sale again as it was.
+    pub async fn lift(self) {
+        self.finish(None, &BTreeMap::new()).await;
+    }
+
+    /// Opens the sale again after the ledger has committed `sale`, which moved totals by `changes`.
+    pub async fn lift_at(self, sale: &Arc<Sale>, changes: &BTreeMap<Cell, i64>) {
+        self.pair.adopt(sale);
+        self.finish(Some(sale.version), changes).await;
+    }
+
+    /// Leaves it sealed, so that the next reconcile loads it: for when a commit's outcome is unknown.
+    pub async fn abandon(self) {
+        self.lease.release().await;
+    }
+
+    /// Loads the sale afresh from the ledger.
+    pub async fn reload(self, cause: &str) -> Result<()> {
+        let reloaded = self.pair.reload(&self.lease, cause).await;
+        self.lease.release().await;
+        reloaded
+    }
+
+    /// Takes the sale out of Redis until it is next used.
+    pub async fn unload(self) -> Result<()> {
+        let unloaded = self.pair.unload(&self.lease).await;
+        self.lease.release().await;
+        unloaded
+    }
+
+    /// If this fails, the next reconcile finds the seal or the old version, and loads the sale.
+    async fn finish(self, version: Option<i64>, changes: &BTreeMap<Cell, i64>) {
+        let Self { pair, lease, found } = self;
+        let lifted = match found {
+            Found::Unloaded | Found::OutOfReach => Ok(()),
+            Found::Intact(_) if changes.len() > MAX_CELLS_IN_PLACE => pair.load(&lease).await,
+            Found::Intact(from) => pair.stock.unseal(&lease.holder, from, version.unwrap_or(from), changes).await,
+            Found::Diverged(cause) => pair.reload(&lease, &cause).await,
+        };
+        if let Err(error) = lifted {
+            tracing::warn!(sale = %pair.id, %error, "cannot lift a sale's seal");
+        }
+        lease.release().await;
+    }
+}

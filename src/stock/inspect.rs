@@ -1,0 +1,39 @@
+//! Reads a sale's hashes as they are, for the audit.
+
+use std::collections::HashMap;
+
+use super::{Stock, Table};
+use crate::domain::Result;
+
+const FIELDS_AT_ONCE: usize = 2000;
+
+impl Stock {
+    /// Every field but the epoch's. The hash may change while it is read.
+    pub async fn scan(&self, table: Table) -> Result<HashMap<String, String>> {
+        let (mut cursor, mut all) = (0_u64, HashMap::new());
+        loop {
+            let mut scan = redis::cmd("HSCAN");
+            scan.arg(self.key(table)).arg(cursor).arg("COUNT").arg(FIELDS_AT_ONCE);
+            let (next, fields): (u64, Vec<(String, String)>) = self.redis.query(&scan).await?;
+            all.extend(fields.into_iter().filter(|(name, _)| !name.is_empty()));
+            if next == 0 {
+                return Ok(all);
+            }
+            cursor = next;
+        }
+    }
+
+    pub async fn read(&self, table: Table, fields: &[impl AsRef<str>]) -> Result<Vec<Option<String>>> {
+        let mut values = Vec::with_capacity(fields.len());
+        for chunk in fields.chunks(FIELDS_AT_ONCE) {
+            let mut read = redis::cmd("HMGET");
+            read.arg(self.key(table)).arg(chunk.iter().map(AsRef::as_ref).collect::<Vec<&str>>());
+            values.extend(self.redis.query::<Vec<Option<String>>>(&read).await?);
+        }
+        Ok(values)
+    }
+
+    fn key(&self, table: Table) -> &str {
+        self.keys.of_stock()[table as usize - 1]
+    }
+}
