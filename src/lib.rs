@@ -1,7 +1,10 @@
 //! rushgate sells scarce stock to a crowd. `docs/architecture.md` explains the modules and the
 //! order in which they may import each other.
 
+pub mod app;
+pub mod catalog;
 pub mod checkout;
+pub mod cli;
 pub mod config;
 pub mod domain;
 pub mod http;
@@ -9,6 +12,7 @@ pub mod ledger;
 pub mod notify;
 pub mod platform;
 pub mod reconciler;
+pub mod reservations;
 pub mod sales;
 pub mod sandbox;
 pub mod stock;

@@ -140,6 +140,10 @@ impl Fingerprint {
         let key = u32::from_be_bytes(digest(&[sale.as_str().as_bytes(), b"\0", key.as_str().as_bytes()]));
         Self(u64::from(key) << 32 | u64::from(u32::from_be_bytes(digest(&[cart]))))
     }
+
+    pub fn same_key(self, other: Self) -> bool {
+        self.0 >> 32 == other.0 >> 32
+    }
 }
 
 fn digest<const N: usize>(parts: &[&[u8]]) -> [u8; N] {

@@ -40,6 +40,11 @@ pub async fn read(postgres: impl PgExecutor<'_>, sale: &SaleId) -> Result<(Head,
     Ok((Head::from_row(&row)?, returns.map(|returns| returns.0).unwrap_or_default()))
 }
 
+/// The units that are on sale or only held.
+pub async fn unsold(postgres: impl PgExecutor<'_>, sale: &SaleId) -> Result<i64> {
+    Ok(sqlx::query_scalar("SELECT unsold FROM sales WHERE id = $1").bind(sale).fetch_one(postgres).await?)
+}
+
 /// Keeps every other writer of the sale waiting until the transaction ends.
 pub async fn lock(transaction: &mut PgConnection, sale: &SaleId) -> Result<Head> {
     let query = select_head!(" FROM sales WHERE id = $1 FOR NO KEY UPDATE");

@@ -67,6 +67,13 @@ impl Reservation {
         matches!(self.status, Status::Confirmed | Status::Refunded) && !self.restocked
     }
 
+    /// Its history from the moment that it was taken.
+    pub fn whole_history(&self) -> Vec<Step> {
+        let status = if self.status == Status::Rejected { Status::Rejected } else { Status::Held };
+        let first = Step { at: self.created_at, status, cause: "reserved".to_owned() };
+        std::iter::once(first).chain(self.history.iter().cloned()).collect()
+    }
+
     pub fn not_found() -> Refusal {
         Code::NotFound.because("there is no such reservation")
     }

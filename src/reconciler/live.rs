@@ -86,6 +86,11 @@ impl LiveSales {
         }))
     }
 
+    /// Asks for a sale's returns to be applied now, if it is open here. Otherwise the sweep sees to it.
+    pub fn nudge(&self, id: &SaleId) {
+        self.0.open.get(id).inspect(|live| live.nudge());
+    }
+
     /// Gives every hold that this gateway granted its row, as far as the stores allow.
     pub async fn flush_all(&self) {
         let open = self.0.open.all();

@@ -48,7 +48,7 @@ impl LiveSales {
             let unchecked = live.pair.learnt.lock().checked_at.is_none_or(|at| at.elapsed() >= check_every);
             if glance.loaded && (glance.has_returns || unchecked) {
                 // Counts as a use, so that it stays open.
-                self.0.open.get(&glance.id).inspect(|live| live.nudge());
+                self.nudge(&glance.id);
             }
         }
         open.keys().for_each(|deleted| self.0.open.remove(deleted));

@@ -3,6 +3,7 @@
 mod branding;
 mod changes;
 mod document;
+mod file;
 mod gate;
 mod hotel;
 mod items;

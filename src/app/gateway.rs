@@ -1,0 +1,54 @@
+//! A running gateway: its listener, its workers, and the order in which they stop.
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+
+use super::{App, cors};
+use crate::{
+    config::{self, Settings},
+    domain::Clock,
+    http::{self, AddressLimit, Door},
+    platform::{Stores, Workers, telemetry},
+};
+
+pub struct Gateway {
+    pub address: SocketAddr,
+    pub app: App,
+    workers: Workers,
+    stop: CancellationToken,
+    server: AbortOnDropHandle<()>,
+}
+
+impl Gateway {
+    /// Migrates the database, starts the workers and serves.
+    pub async fn start(mut settings: Settings, clock: Clock) -> anyhow::Result<Self> {
+        let admin_key = config::required(&settings.admin_key, "admin_key")?.clone();
+        config::required(&settings.token_secret, "token_secret")?;
+        let metrics = telemetry::metrics();
+        let stores = Stores::connect(&settings, clock).await?;
+        let listener = http::bind(&settings.listen).await?;
+        let address = listener.local_addr()?;
+        settings.public_url.get_or_insert(format!("http://{address}").parse()?);
+
+        let workers = Workers::default();
+        let addresses = Arc::new(AddressLimit::new(&settings.limits));
+        let app = App::start(settings, stores, &workers)?;
+        let door = Door::new(app.router(), cors::layer(app.sales.clone()), admin_key, addresses.clone());
+        workers.tick("upkeep", Duration::from_secs(2), move || {
+            addresses.forget_quiet();
+            metrics.run_upkeep();
+        });
+        let stop = CancellationToken::new();
+        let server = AbortOnDropHandle::new(tokio::spawn(http::serve(listener, door, stop.clone())));
+        Ok(Self { address, app, workers, stop, server })
+    }
+
+    /// Finishes the requests in flight, and leaves no hold of its own waiting for the ledger.
+    pub async fn stop(self) {
+        self.stop.cancel();
+        _ = self.server.await;
+        self.workers.stop().await;
+        self.app.sales.flush_all().await;
+    }
+}

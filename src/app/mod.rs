@@ -1,0 +1,55 @@
+//! Wires the features together and runs them as one gateway.
+
+mod cors;
+mod gateway;
+mod health;
+mod openapi;
+
+use std::sync::Arc;
+
+use utoipa_axum::router::OpenApiRouter;
+
+pub use gateway::Gateway;
+
+use crate::{
+    catalog::Catalog,
+    config::Settings,
+    platform::{Stores, Workers},
+    reconciler::LiveSales,
+    reservations::Reservations,
+    waiting_room::Tokens,
+};
+
+/// Every feature of a gateway. Making it starts their workers.
+#[derive(Clone)]
+pub struct App {
+    pub settings: Arc<Settings>,
+    pub stores: Stores,
+    pub sales: LiveSales,
+    pub catalog: Catalog,
+    pub tokens: Tokens,
+    pub reservations: Reservations,
+}
+
+impl App {
+    fn start(settings: Settings, stores: Stores, workers: &Workers) -> anyhow::Result<Self> {
+        let sales = LiveSales::new(stores.clone(), settings.holds, workers);
+        sales.start_sweeping(workers);
+
+        let tokens = Tokens::new(&settings)?;
+
+        let reservations = Reservations::new(stores.clone(), sales.clone(), tokens.clone(), settings.holds, workers);
+
+        let catalog = Catalog::new(stores.clone(), sales.clone());
+
+        Ok(Self { settings: Arc::new(settings), stores, sales, catalog, tokens, reservations })
+    }
+
+    fn router(&self) -> axum::Router {
+        let mut routes = OpenApiRouter::new();
+        routes = routes.merge(health::routes(self));
+        routes = routes.merge(self.reservations.routes());
+        routes = routes.merge(self.catalog.routes());
+        openapi::with_document(routes)
+    }
+}

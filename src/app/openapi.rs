@@ -1,0 +1,46 @@
+//! Completes the OpenAPI document with what every route shares, and serves it.
+
+use axum::{Router, body::Bytes, http::header, routing::get};
+use utoipa::{
+    OpenApi,
+    openapi::{
+        ContentBuilder, Ref, ResponseBuilder,
+        security::{HttpAuthScheme, HttpBuilder, SecurityRequirement, SecurityScheme},
+    },
+};
+use utoipa_axum::router::OpenApiRouter;
+
+use crate::{
+    domain::{ReservationId, SaleId},
+    http::Problem,
+};
+
+#[derive(OpenApi)]
+#[openapi(components(schemas(Problem, SaleId, ReservationId)))]
+struct Common;
+
+pub fn with_document(routes: OpenApiRouter) -> Router {
+    let (router, mut document) = OpenApiRouter::with_openapi(Common::openapi()).merge(routes).split_for_parts();
+    for (name, what) in [
+        ("admin_key", "The gateway's `admin_key`"),
+        ("admission_token", "The `admission_token` of an admitted place"),
+        ("ticket", "The `ticket` of a place"),
+    ] {
+        let scheme = HttpBuilder::new().scheme(HttpAuthScheme::Bearer).description(Some(what)).build();
+        document.components.get_or_insert_default().add_security_scheme(name, SecurityScheme::Http(scheme));
+    }
+    let problem = ContentBuilder::new().schema(Some(Ref::from_schema_name("Problem"))).build();
+    let problem = ResponseBuilder::new().description("A refusal").content("application/problem+json", problem).build();
+    for (path, item) in &mut document.paths.paths {
+        for operation in
+            [&mut item.get, &mut item.put, &mut item.post, &mut item.patch, &mut item.delete].into_iter().flatten()
+        {
+            operation.responses.responses.insert("default".to_owned(), problem.clone().into());
+            if path.starts_with("/v1/admin") || path == "/metrics" {
+                operation.security = Some(vec![SecurityRequirement::new("admin_key", [""; 0])]);
+            }
+        }
+    }
+    let json = Bytes::from(document.to_json().expect("the document has only text for keys"));
+    router.route("/openapi.json", get(async move || ([(header::CONTENT_TYPE, "application/json")], json.clone())))
+}

@@ -1,0 +1,178 @@
+//! Applies a document to a sale: plans the edit, seals the sale, writes it in one transaction, unseals.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
+
+use anyhow::anyhow;
+use sqlx::PgConnection;
+
+use super::Catalog;
+use crate::{
+    domain::{Cell, Code, Failure, Result, SaleId},
+    platform::uninterrupted,
+    sales::{Change, Sale, SaleDocument, store},
+};
+
+/// A plan is made again when another edit gets in first.
+const ATTEMPTS: usize = 50;
+/// An edit of more values than this is remembered as one of every item.
+const MAX_LIVE_EDITS: usize = 1000;
+const EVERY_ITEM: &str = "items.*";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Source {
+    /// The API, the console or an import.
+    #[default]
+    Live,
+    /// A file, which may be older than what was edited live, and undoes that only by `force`.
+    File { force: bool },
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct EditOptions {
+    pub source: Source,
+    /// Refuses unless the sale is at one of these versions.
+    pub if_version: Option<Vec<i64>>,
+    /// Refuses to create the sale.
+    pub must_exist: bool,
+    /// Checks everything and writes nothing.
+    pub dry_run: bool,
+}
+
+pub struct Applied {
+    pub sale: Arc<Sale>,
+    pub created: bool,
+    pub changes: Vec<Change>,
+}
+
+struct Plan {
+    old: Option<Arc<Sale>>,
+    new: Arc<Sale>,
+    changes: Vec<Change>,
+    totals: BTreeMap<Cell, i64>,
+}
+
+impl Catalog {
+    /// Creates or updates a sale, whole or not at all. It sets totals, so it never undoes a purchase.
+    pub async fn apply(&self, id: &SaleId, document: SaleDocument, options: EditOptions) -> Result<Applied> {
+        let (this, id, document) = (self.clone(), id.clone(), Arc::new(document));
+        uninterrupted(async move {
+            for _ in 0..ATTEMPTS {
+                if let Some(applied) = this.try_apply(&id, &document, &options).await? {
+                    return Ok(applied);
+                }
+            }
+            Err(Failure::transient(anyhow!("other edits of the sale keep getting in first")))
+        })
+        .await
+    }
+
+    /// `None` if the sale changed after the plan was made.
+    async fn try_apply(
+        &self,
+        id: &SaleId,
+        document: &Arc<SaleDocument>,
+        options: &EditOptions,
+    ) -> Result<Option<Applied>> {
+        let live = match self.sales.get(id).await {
+            Err(failure) if failure.code() == Code::NotFound && !options.must_exist => None,
+            found => Some(found?),
+        };
+        let old = match &live {
+            Some(live) => Some(live.current().await?),
+            None => None,
+        };
+        let version = old.as_ref().map(|old| old.version);
+        if options.if_version.as_ref().is_some_and(|expected| !version.is_some_and(|at| expected.contains(&at))) {
+            let detail = "the sale has changed since it was read; read it again and repeat the edit";
+            return Err(Code::EditConflict.because(detail).with("version", version).into());
+        }
+        let plan = Plan::make(id.clone(), document.clone(), old).await?;
+        if let Some(old) =
+            plan.old.as_ref().filter(|old| plan.changes.is_empty() && old.rate_version == plan.new.rate_version)
+        {
+            if options.source != Source::Live && !options.dry_run {
+                track_live_edits(&mut *self.stores.postgres.acquire().await?, &plan, options.source).await?;
+            }
+            return Ok(Some(Applied { sale: old.clone(), created: false, changes: Vec::new() }));
+        }
+
+        let lowers = plan.totals.values().any(|by| *by < 0);
+        let seal = match &live {
+            Some(live) if options.dry_run => live.flush().await.map(|()| None)?,
+            Some(live) => Some(live.seal(lowers).await?),
+            None => None,
+        };
+        let written = self.write(&plan, options).await;
+        match (seal, &written) {
+            (Some(seal), Ok(true)) => seal.lift_at(&plan.new, &plan.totals).await,
+            // The commit may have happened.
+            (Some(seal), Err(Failure::Broken(_))) => seal.abandon().await,
+            (Some(seal), _) => seal.lift().await,
+            (None, _) => {}
+        }
+        Ok(written?.then(|| Applied { created: plan.old.is_none(), sale: plan.new, changes: plan.changes }))
+    }
+
+    async fn write(&self, plan: &Plan, options: &EditOptions) -> Result<bool> {
+        let mut transaction = self.stores.postgres.begin().await?;
+        if !store::save(&mut transaction, plan.old.as_deref(), &plan.new).await? {
+            return Ok(false);
+        }
+        track_live_edits(&mut transaction, plan, options.source).await?;
+        if options.dry_run {
+            transaction.rollback().await?
+        } else {
+            transaction.commit().await?
+        }
+        Ok(true)
+    }
+}
+
+impl Plan {
+    /// On a thread of its own, since a large sale takes long enough to hold up requests.
+    async fn make(id: SaleId, document: Arc<SaleDocument>, old: Option<Arc<Sale>>) -> Result<Self> {
+        let made = tokio::task::spawn_blocking(move || {
+            let new = Arc::new(document.applied_to(&id, old.as_deref())?);
+            Ok(Self { changes: new.changes(old.as_deref()), totals: new.total_changes(old.as_deref()), old, new })
+        });
+        made.await.map_err(Failure::permanent)?
+    }
+}
+
+/// Remembers what is edited live, and refuses a file that would undo it unasked.
+async fn track_live_edits(postgres: &mut PgConnection, plan: &Plan, source: Source) -> Result<()> {
+    if plan.old.is_none() {
+        return Ok(());
+    }
+    let read = sqlx::query_scalar("SELECT live_edits FROM sales WHERE id = $1").bind(&plan.new.id);
+    let edited: Vec<String> = read.fetch_one(&mut *postgres).await?;
+    let mut edited: HashSet<&str> = edited.iter().map(String::as_str).collect();
+    let paths = plan.changes.iter().map(|change| change.path.as_str()).filter(|path| *path != "paused");
+    let of_item = |path: &str| path.starts_with("items.");
+    match source {
+        Source::Live => {
+            edited.extend(paths);
+            if edited.len() > MAX_LIVE_EDITS {
+                edited.retain(|path| !of_item(path));
+                edited.insert(EVERY_ITEM);
+            }
+        }
+        Source::File { force } => {
+            let undoes = |change: &&Change| {
+                edited.contains(change.path.as_str()) || (edited.contains(EVERY_ITEM) && of_item(&change.path))
+            };
+            let undone: Vec<String> = plan.changes.iter().filter(undoes).take(20).map(Change::to_string).collect();
+            if !force && !undone.is_empty() {
+                let detail = format!("the file would undo live edits; --force overwrites them:\n{}", undone.join("\n"));
+                return Err(Code::EditConflict.because(detail).into());
+            }
+            edited.clear();
+        }
+    }
+    let write = sqlx::query("UPDATE sales SET live_edits = $2 WHERE id = $1 AND version IN ($3 - 1, $3)");
+    write.bind(&plan.new.id).bind(Vec::from_iter(edited)).bind(plan.new.version).execute(postgres).await?;
+    Ok(())
+}

@@ -1,0 +1,68 @@
+//! How a sale stands, for its operator.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::Catalog;
+use crate::{
+    domain::{Result, SaleId, Sku},
+    ledger::counts,
+    sales::{SaleSettings, SaleState},
+};
+
+#[derive(Serialize, ToSchema)]
+pub struct Overview {
+    pub id: SaleId,
+    /// Rises with every edit. It is also the `ETag`.
+    pub version: i64,
+    pub state: SaleState,
+    pub paused: bool,
+    #[serde(flatten)]
+    pub settings: SaleSettings,
+    pub items: Vec<ItemOverview>,
+    /// Holds that Redis has granted and the counts here do not show yet. `null` while Redis is out of reach.
+    pub unreconciled: Option<i64>,
+}
+
+/// For an item with nights, the counts are room-nights.
+#[derive(Serialize, ToSchema)]
+pub struct ItemOverview {
+    pub sku: Sku,
+    pub name: Option<String>,
+    pub price: String,
+    pub total: i64,
+    pub held: i64,
+    pub sold: i64,
+    pub available: i64,
+}
+
+impl Catalog {
+    pub async fn overview(&self, id: &SaleId) -> Result<Overview> {
+        let live = self.sales.get(id).await?;
+        let unreconciled = live.check().await.ok().map(|levels| levels.map_or(0, |levels| levels.unreconciled));
+        let (sale, counts) = (live.current().await?, counts::items(&self.stores.postgres, id).await?);
+        let items = sale.items.iter().map(|(sku, item)| {
+            let counts = counts.get(sku).copied().unwrap_or_default();
+            ItemOverview {
+                sku: sku.clone(),
+                name: item.name.clone(),
+                price: sale.settings.currency.format(item.price),
+                total: counts.total,
+                held: counts.held(),
+                sold: counts.sold,
+                available: counts.available(),
+            }
+        });
+        let available = counts.values().map(|counts| counts.available()).sum();
+        let unsold = counts.values().map(|counts| counts.unsold()).sum();
+        Ok(Overview {
+            id: id.clone(),
+            version: sale.version,
+            state: sale.state(self.stores.clock.now(), available, unsold),
+            paused: sale.paused,
+            settings: sale.settings.clone(),
+            items: items.collect(),
+            unreconciled,
+        })
+    }
+}

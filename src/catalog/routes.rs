@@ -1,0 +1,89 @@
+//! The admin calls that read and edit a sale.
+
+use axum::{
+    body::Body,
+    extract::State,
+    http::{HeaderMap, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use super::{Catalog, EditOptions, Overview};
+use crate::{
+    domain::{Refusal, Result, SaleId, ensure_field},
+    http::{self, Json, Path},
+    sales::{Admission, DocumentSchema, SaleDocument},
+};
+
+pub fn routes() -> OpenApiRouter<Catalog> {
+    OpenApiRouter::new().routes(routes!(read_sale, put_sale)).routes(routes!(tune_admission))
+}
+
+/// Read a sale's settings, stock and line
+#[utoipa::path(get, path = "/v1/admin/sales/{sale}", tag = "admin", params(("sale" = SaleId, Path)),
+    responses((status = 200, body = Overview)))]
+async fn read_sale(State(catalog): State<Catalog>, Path(id): Path<SaleId>) -> Result<Response> {
+    shown(&catalog, &id, StatusCode::OK).await
+}
+
+/// Create or update a sale
+///
+/// An update changes only what it names. `stock` is the total, so it never undoes what was sold.
+#[utoipa::path(put, path = "/v1/admin/sales/{sale}", tag = "admin",
+    params(("sale" = SaleId, Path), ("If-Match" = Option<String>, Header)), request_body = DocumentSchema,
+    responses((status = 200, body = Overview), (status = 201, body = Overview)))]
+async fn put_sale(
+    State(catalog): State<Catalog>,
+    Path(id): Path<String>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response> {
+    let id: SaleId = id.parse().map_err(|why| Refusal::invalid("sale", why))?;
+    let mut members: Map<String, Value> = http::json_body(body, http::DOCUMENT_BYTES).await?;
+    ensure_field(members.remove("id").is_none_or(|named| named == id.as_str()), "id", "differs from the path")?;
+    let applied = catalog.apply(&id, SaleDocument::parse(members)?, preconditions(&headers)).await?;
+    shown(&catalog, &id, if applied.created { StatusCode::CREATED } else { StatusCode::OK }).await
+}
+
+/// Any admission settings, and whether the line is paused.
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "it only describes the body")]
+struct AdmissionPatch {
+    #[serde(flatten)]
+    admission: Admission,
+    paused: Option<bool>,
+}
+
+/// Pause, resume or tune the line, on every gateway within a second
+#[utoipa::path(patch, path = "/v1/admin/sales/{sale}/admission", tag = "admin",
+    params(("sale" = SaleId, Path), ("If-Match" = Option<String>, Header)), request_body = AdmissionPatch,
+    responses((status = 200, body = Overview)))]
+async fn tune_admission(
+    State(catalog): State<Catalog>,
+    Path(id): Path<SaleId>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response> {
+    let document = SaleDocument::admission(http::json_body(body, http::SMALL_BODY_BYTES).await?)?;
+    catalog.apply(&id, document, EditOptions { must_exist: true, ..preconditions(&headers) }).await?;
+    shown(&catalog, &id, StatusCode::OK).await
+}
+
+async fn shown(catalog: &Catalog, id: &SaleId, status: StatusCode) -> Result<Response> {
+    let overview = catalog.overview(id).await?;
+    Ok((status, [(header::ETAG, format!("\"{}\"", overview.version))], Json(overview)).into_response())
+}
+
+/// A tag that is not one of ours matches no version. Proxies that compress weaken tags, so `W/` is ignored.
+fn preconditions(headers: &HeaderMap) -> EditOptions {
+    let version = |tag: &str| tag.trim().trim_start_matches("W/").trim_matches('"').parse().ok();
+    match headers.get(header::IF_MATCH).map(|tags| tags.to_str().unwrap_or_default()) {
+        Some("*") => EditOptions { must_exist: true, ..EditOptions::default() },
+        tags => EditOptions {
+            if_version: tags.map(|tags| tags.split(',').filter_map(version).collect()),
+            ..EditOptions::default()
+        },
+    }
+}

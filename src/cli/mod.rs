@@ -1,0 +1,77 @@
+//! The commands. This is the only code that prints or exits.
+
+mod audit;
+mod sale;
+mod serve;
+
+use std::{num::NonZeroUsize, path::PathBuf, process::ExitCode};
+
+use clap::{Parser, Subcommand};
+
+use crate::{
+    config::Settings,
+    domain::Clock,
+    platform::{Stores, Workers, telemetry},
+    reconciler::LiveSales,
+};
+
+#[derive(Parser)]
+#[command(version, about)]
+pub struct Arguments {
+    /// A TOML file of settings. RUSHGATE_ variables override it.
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Migrate, then serve and run the workers. Start several for more capacity
+    Serve,
+
+    /// Create and edit sales
+    #[command(subcommand)]
+    Sale(sale::Command),
+
+    /// Compare a sale's Redis, counters and rows. Exits with 1 if they differ
+    Audit(audit::Arguments),
+}
+
+pub fn main() -> ExitCode {
+    run(Arguments::parse()).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run(Arguments { config, command }: Arguments) -> anyhow::Result<ExitCode> {
+    let environment =
+        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    let settings = Settings::load(&[], config.as_deref(), environment.collect())?;
+    telemetry::start_logs(&settings.log)?;
+    runtime(&settings)?.block_on(async {
+        match command {
+            Command::Serve => serve::run(settings).await,
+
+            Command::Sale(command) => sale::run(&settings, command).await,
+
+            Command::Audit(arguments) => audit::run(&settings, arguments).await,
+        }
+    })
+}
+
+/// With one thread there is nothing to steal work from, and the simpler scheduler costs less.
+fn runtime(settings: &Settings) -> std::io::Result<tokio::runtime::Runtime> {
+    let half_the_cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get) / 2;
+    match if settings.threads == 0 { half_the_cores } else { settings.threads } {
+        0 | 1 => tokio::runtime::Builder::new_current_thread().enable_all().build(),
+        threads => tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build(),
+    }
+}
+
+/// The stores, for a command that works on sales without serving.
+async fn connect(settings: &Settings) -> anyhow::Result<(Stores, LiveSales)> {
+    let stores = Stores::connect(settings, Clock::default()).await?;
+    Ok((stores.clone(), LiveSales::new(stores, settings.holds, &Workers::default())))
+}

@@ -1,0 +1,50 @@
+//! `rushgate sale`.
+
+use std::{path::PathBuf, process::ExitCode};
+
+use anyhow::Context;
+
+use crate::{
+    catalog::{Applied, Catalog, EditOptions, Source},
+    config::Settings,
+    sales::SaleDocument,
+};
+
+const CHANGES_SHOWN: usize = 200;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Create or update a sale from a TOML file, showing the difference
+    Apply {
+        file: PathBuf,
+        /// Overwrite what has been edited by other means since a file was last applied
+        #[arg(long)]
+        force: bool,
+        /// Show the difference and change nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+}
+
+pub async fn run(settings: &Settings, Command::Apply { file, force, dry_run }: Command) -> anyhow::Result<ExitCode> {
+    let text = std::fs::read_to_string(&file).with_context(|| format!("cannot read {}", file.display()))?;
+    let (id, document) = SaleDocument::from_toml(&text).with_context(|| file.display().to_string())?;
+    let (stores, sales) = super::connect(settings).await?;
+    let options = EditOptions { source: Source::File { force }, dry_run, ..EditOptions::default() };
+    let applied = Catalog::new(stores, sales).apply(&id, document, options).await;
+    report(&applied.with_context(|| file.display().to_string())?, dry_run);
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn report(Applied { sale, created, changes }: &Applied, dry_run: bool) {
+    changes.iter().take(CHANGES_SHOWN).for_each(|change| println!("{change}"));
+    if changes.len() > CHANGES_SHOWN {
+        println!("and {} more", changes.len() - CHANGES_SHOWN);
+    }
+    match (changes.is_empty(), dry_run, created) {
+        (true, ..) => println!("{}: nothing to change", sale.id),
+        (_, true, _) => println!("{}: nothing was written", sale.id),
+        (_, _, true) => println!("{}: created", sale.id),
+        _ => println!("{}: updated to version {}", sale.id, sale.version),
+    }
+}

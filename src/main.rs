@@ -1,0 +1,8 @@
+//! The `rushgate` binary.
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    rushgate::cli::main()
+}
