@@ -106,15 +106,3 @@ CREATE TABLE returns (
     content jsonb NOT NULL,
     PRIMARY KEY (sale, seq)
 );
-
--- What a sale's line must remember when Redis does not.
-CREATE TABLE lines (
-    sale       text COLLATE "C" PRIMARY KEY REFERENCES sales ON DELETE CASCADE,
-    -- How many gateways have issued places in it.
-    issuers    bigint NOT NULL DEFAULT 0,
-    -- No arrival above this has been told its place.
-    high_water bigint NOT NULL DEFAULT 0,
-    -- The last arrival and the furthest rank admitted, both about a second old.
-    arrived    bigint NOT NULL DEFAULT 0,
-    front      bigint NOT NULL DEFAULT 0
-);

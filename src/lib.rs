@@ -16,4 +16,5 @@ pub mod reservations;
 pub mod sales;
 pub mod sandbox;
 pub mod stock;
+pub mod storefront;
 pub mod waiting_room;

@@ -97,6 +97,7 @@ impl TryFrom<String> for Network {
 pub struct Controller {
     pub max_error_ratio: f64,
     pub max_ledger_lag_ms: u32,
+    pub max_payment_wait_seconds: u32,
     pub cut_factor: f64,
     pub settle_seconds: u32,
     pub growth_per_second: f64,
@@ -123,6 +124,8 @@ impl Settings {
             ensure!(share > 0.0 && share < 1.0, "controller.{name} must be between 0 and 1");
         }
         self.stripe.check()?;
+        ensure!(self.controller.max_ledger_lag_ms > 0, "controller.max_ledger_lag_ms must be at least 1");
+        ensure!(self.controller.max_payment_wait_seconds > 0, "controller.max_payment_wait_seconds must be at least 1");
         ensure!(self.database_connections >= 2, "database_connections must be at least 2");
         ensure!(self.holds.journal_max_holds > 0, "holds.journal_max_holds must be at least 1");
         ensure!(self.holds.journal_max_age_seconds > 0, "holds.journal_max_age_seconds must be at least 1");

@@ -70,7 +70,12 @@ impl Door {
             let sent = bearer(request.headers()).ok().flatten().unwrap_or_default();
             bool::from(sent.as_bytes().ct_eq(self.admin_key.expose().as_bytes()))
         };
-        if matches!(path, "/healthz" | "/readyz") || (for_admins && has_key()) {
+        // A proxy asks the gate on behalf of every visitor.
+        let for_proxies = path
+            .strip_suffix("/gate")
+            .and_then(|sale| sale.strip_prefix("/v1/sales/"))
+            .is_some_and(|sale| !sale.contains('/'));
+        if matches!(path, "/healthz" | "/readyz") || for_proxies || (for_admins && has_key()) {
             Ok(())
         } else if !self.addresses.allows(peer, request.headers()) {
             Err(Code::RateLimited.because("too many requests from this address"))

@@ -120,6 +120,10 @@ pub(super) fn within<T: PartialOrd + std::fmt::Display>(field: &str, value: T, m
 }
 
 impl Admission {
+    pub fn message(&self) -> Option<&str> {
+        self.message.as_deref().filter(|message| !message.is_empty())
+    }
+
     /// Lets the rates that an edit did not name give way to those that it did.
     pub(super) fn make_room(&mut self, named: impl Fn(&str) -> bool) {
         if named("min_rate") && !named("max_rate") {
@@ -148,7 +152,7 @@ impl Admission {
         within("admission.scarce_token_seconds", self.scarce_token_seconds, 1, 86_400)?;
         within("admission.max_active", self.max_active.unwrap_or(1), 1, 1_000_000_000)?;
         within("admission.proof_of_work_bits", self.proof_of_work_bits, 0, 24)?;
-        if let Some(message) = self.message.as_deref().filter(|message| !message.is_empty()) {
+        if let Some(message) = self.message() {
             let one_line = message.replace(['\r', '\n'], " ");
             check_text(&one_line, 1000).map_err(|why| Refusal::invalid("admission.message", why))?;
         }

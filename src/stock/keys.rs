@@ -19,14 +19,29 @@ pub struct Keys {
     /// A stream of the holds that the ledger has yet to take.
     pub journal: String,
 
+    /// A hash: the last arrival, the front, the rate with its unused credit, and the controller's memory.
     pub line: String,
+    /// The places near the front whose owners are there, by rank, and those of them who may go in.
     pub present: String,
-    pub leases: String,
     pub offers: String,
-    /// A sorted set of the places with an unspent token.
+    /// Each place of those two sets, by when it lapses.
+    pub leases: String,
+    /// The places with an unspent token, by expiry.
     pub tokens: String,
+    /// A hash of bits for the places whose turn is over.
+    pub passed: String,
+    /// The places given up that the front has yet to reach, by rank.
+    pub left: String,
+    /// The latest place of each buyer who could ask for a second one.
     pub places: String,
+    /// Seconds, by the lowest rank that need not be back before each.
     pub promises: String,
+    /// Gate sessions and used proofs of work, by expiry.
+    pub sessions: String,
+    pub proofs: String,
+    /// Lists: what the controller has yet to read, and its latest changes.
+    pub reports: String,
+    pub reasons: String,
 }
 
 impl Keys {
@@ -45,6 +60,12 @@ impl Keys {
             tokens: key("tokens"),
             places: key("places"),
             promises: key("promises"),
+            passed: key("passed"),
+            left: key("left"),
+            sessions: key("sessions"),
+            proofs: key("proofs"),
+            reports: key("reports"),
+            reasons: key("reasons"),
         }
     }
 
@@ -55,7 +76,22 @@ impl Keys {
 
     /// What outlives a load, and goes when the sale is unloaded.
     pub fn of_line(&self) -> Vec<&str> {
-        vec![&self.line, &self.present, &self.leases, &self.offers, &self.tokens, &self.places, &self.promises]
+        let Self { line, present, offers, leases, tokens, passed, left, places, promises, sessions, proofs, .. } = self;
+        vec![
+            line,
+            present,
+            offers,
+            leases,
+            tokens,
+            passed,
+            left,
+            places,
+            promises,
+            sessions,
+            proofs,
+            &self.reports,
+            &self.reasons,
+        ]
     }
 }
 

@@ -93,9 +93,15 @@ impl Tokens {
 
     /// The holder of the Bearer ticket or, without one, of the ticket in our page's cookie.
     pub fn ticket_holder(&self, headers: &HeaderMap, sale: &SaleId) -> Result<Holder, Refusal> {
-        let ticket = bearer(headers)?.or_else(|| cookies(headers, TICKET_COOKIE).next());
-        let missing = || Code::InvalidToken.because("send the ticket that joining gave you as the Bearer token");
-        self.check_ticket(ticket.ok_or_else(missing)?, sale)
+        self.check_ticket(ticket(headers)?, sale)
+    }
+
+    pub(super) fn keys_for(&self, purpose: &str) -> Keys {
+        self.0.admission.derive(purpose)
+    }
+
+    pub(super) fn takes_buyers(&self) -> bool {
+        self.0.buyer.is_some()
     }
 
     /// The buyer whom the shop vouches for.
@@ -128,6 +134,11 @@ impl Tokens {
             Ok(buyer)
         }
     }
+}
+
+pub fn ticket(headers: &HeaderMap) -> Result<&str, Refusal> {
+    let ticket = bearer(headers)?.or_else(|| cookies(headers, TICKET_COOKIE).next());
+    ticket.ok_or_else(|| Code::InvalidToken.because("send the ticket that joining gave you as the Bearer token"))
 }
 
 fn sign(keys: &Keys, sale: &SaleId, holder: &Holder, times: Option<(Timestamp, Timestamp)>) -> String {
