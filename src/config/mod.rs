@@ -77,6 +77,9 @@ pub struct Limits {
     pub per_address_per_second: u32,
     #[serde(deserialize_with = "list")]
     pub trusted_proxies: Vec<Network>,
+    pub max_connections: u32,
+    pub idle_seconds: u32,
+    pub shed_after_ms: u32,
 }
 
 /// A network, or one address.
@@ -127,6 +130,8 @@ impl Settings {
         ensure!(self.controller.max_ledger_lag_ms > 0, "controller.max_ledger_lag_ms must be at least 1");
         ensure!(self.controller.max_payment_wait_seconds > 0, "controller.max_payment_wait_seconds must be at least 1");
         ensure!(self.database_connections >= 2, "database_connections must be at least 2");
+        ensure!(self.limits.max_connections > 0, "limits.max_connections must be at least 1");
+        ensure!(self.limits.idle_seconds > 0, "limits.idle_seconds must be at least 1");
         ensure!(self.holds.journal_max_holds > 0, "holds.journal_max_holds must be at least 1");
         ensure!(self.holds.journal_max_age_seconds > 0, "holds.journal_max_age_seconds must be at least 1");
         ensure!(self.holds.idle_unload_seconds > 0, "holds.idle_unload_seconds must be at least 1");

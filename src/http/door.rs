@@ -1,5 +1,5 @@
 //! What happens to every request before and after its route: the admin key, the address limit,
-//! CORS, caching and counting. It is one function because a stack of layers costs more per request.
+//! shedding, CORS, caching and counting. It is one function because a stack of layers costs more per request.
 
 use std::{net::IpAddr, sync::Arc};
 
@@ -14,7 +14,7 @@ use subtle::ConstantTimeEq;
 use tower::{Service, ServiceExt};
 use tower_http::cors::CorsLayer;
 
-use super::{AddressLimit, bearer};
+use super::{AddressLimit, bearer, shedding::{self, Shedding}};
 use crate::{
     config::Secret,
     domain::{Code, Refusal},
@@ -25,6 +25,7 @@ pub struct Door {
     cors: CorsLayer,
     admin_key: Secret,
     addresses: Arc<AddressLimit>,
+    pub(super) shedding: Shedding,
     /// By the first digit of the status.
     responses: [Counter; 5],
 }
@@ -38,7 +39,7 @@ impl Door {
             .with_state(());
         let responses = ["1xx", "2xx", "3xx", "4xx", "5xx"]
             .map(|class| metrics::counter!("rushgate_responses_total", "status" => class));
-        Self { router, cors, admin_key, addresses, responses }
+        Self { router, cors, admin_key, addresses, shedding: Shedding::default(), responses }
     }
 
     pub async fn answer(&self, peer: IpAddr, request: Request<Incoming>) -> Response {
@@ -57,6 +58,7 @@ impl Door {
 
     async fn route(&self, peer: IpAddr, request: Request<Incoming>) -> Result<Response, std::convert::Infallible> {
         match self.check(peer, &request) {
+            Ok(()) if self.shedding.sheds(request.method(), request.uri().path()) => Ok(shedding::refusal()),
             Ok(()) => self.router.clone().call(request).await,
             Err(refusal) => Ok(refusal.into_response()),
         }

@@ -1,12 +1,15 @@
 //! HTTP for every feature: the server, the checks at the door, extractors and problem documents.
 
 mod address;
+mod connections;
 mod door;
 mod extract;
 mod problem;
 mod server;
+mod shedding;
 
 pub use address::AddressLimit;
+pub use connections::connections_allowed;
 pub use door::Door;
 pub use extract::{Path, Query, bearer, cookies, idempotency_key, json_body};
 pub use problem::{Json, Problem};

@@ -8,15 +8,14 @@ use hyper_util::{
     rt::{TokioIo, TokioTimer},
     server::graceful::GracefulShutdown,
 };
-use tokio::net::{TcpListener, TcpSocket};
-use tokio_util::sync::CancellationToken;
+use tokio::{net::{TcpListener, TcpSocket}, task::coop::unconstrained};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use super::Door;
+use super::{Door, connections::Connections, connections_allowed};
+use crate::config::Limits;
 
 /// A crowd connects at once. The kernel lowers this to its own limit.
 const BACKLOG: u32 = 65_535;
-/// Closes a connection that is idle, or slow to send its headers.
-const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_HEADER_BYTES: usize = 64 << 10;
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -32,12 +31,23 @@ pub async fn bind(listen: &str) -> anyhow::Result<TcpListener> {
 }
 
 /// Serves until `stop`, then lets requests in flight finish.
-pub async fn serve(listener: TcpListener, door: Door, stop: CancellationToken) {
-    let door = Arc::new(door);
-    let connections = GracefulShutdown::new();
+pub async fn serve(listener: TcpListener, door: Door, limits: Limits, stop: CancellationToken) {
+    let (door, idle) = (Arc::new(door), Duration::from_secs(limits.idle_seconds.into()));
+    let _probe = (limits.shed_after_ms > 0).then(|| {
+        let (door, longest_wait) = (door.clone(), Duration::from_millis(limits.shed_after_ms.into()));
+        AbortOnDropHandle::new(tokio::spawn(async move { door.shedding.watch(longest_wait).await }))
+    });
+    // hyper has no timeout for a client that stops reading. Accepted sockets inherit this one.
+    #[cfg(target_os = "linux")]
+    if let Err(error) = socket2::SockRef::from(&listener).set_tcp_user_timeout(Some(idle)) {
+        tracing::warn!(%error, "cannot time out clients that do not read");
+    }
+    let mut connections = Connections::new(connections_allowed(limits.max_connections));
+    let shutdown = GracefulShutdown::new();
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(MAX_HEADER_BYTES).writev(false);
-    while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
+    http.timer(TokioTimer::new()).header_read_timeout(idle).max_buf_size(MAX_HEADER_BYTES).writev(false);
+    // Unconstrained, or under load it would accept only a hundred or so each time that its turn came.
+    while let Some(accepted) = stop.run_until_cancelled(unconstrained(listener.accept())).await {
         let (stream, peer) = match accepted {
             Ok(accepted) => accepted,
             Err(error) => {
@@ -49,14 +59,23 @@ pub async fn serve(listener: TcpListener, door: Door, stop: CancellationToken) {
         // Fails only for a peer that is already gone.
         _ = stream.set_nodelay(true);
         let door = door.clone();
-        let service = service_fn(move |request| {
-            let door = door.clone();
-            async move { Ok::<_, Infallible>(door.answer(peer.ip(), request).await) }
+        let at_the_limit = connections.spawn(|activity| {
+            let service = service_fn(move |request| {
+                let (door, answering) = (door.clone(), activity.answering());
+                async move {
+                    let _answering = answering;
+                    Ok::<_, Infallible>(door.answer(peer.ip(), request).await)
+                }
+            });
+            shutdown.watch(http.serve_connection(TokioIo::new(stream), service))
         });
-        tokio::spawn(connections.watch(http.serve_connection(TokioIo::new(stream), service)));
+        if at_the_limit {
+            // A connection that was closed to make room frees its file only when its task next runs.
+            tokio::task::coop::consume_budget().await;
+        }
     }
     drop(listener);
-    if tokio::time::timeout(SHUTDOWN_TIMEOUT, connections.shutdown()).await.is_err() {
+    if tokio::time::timeout(SHUTDOWN_TIMEOUT, shutdown.shutdown()).await.is_err() {
         tracing::warn!("some connections did not finish before shutdown");
     }
 }

@@ -1,0 +1,106 @@
+//! Keeps the number of open connections under a limit, and the process's file limit above it.
+
+use std::{
+    collections::VecDeque,
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tokio::task::AbortHandle;
+
+/// Files kept for the stores, outgoing calls and logs.
+const SPARE_FILES: u64 = 512;
+/// How many connections are looked at to find an idle one.
+const SEARCH: usize = 64;
+
+/// Raises the limit on open files towards `wanted` connections, and says how many it allows.
+pub fn connections_allowed(wanted: u32) -> u32 {
+    let limits = || getrlimit(Resource::RLIMIT_NOFILE).unwrap_or((1024, 1024));
+    let (soft, hard) = limits();
+    // A refusal shows in the limit that is read back.
+    _ = setrlimit(Resource::RLIMIT_NOFILE, (u64::from(wanted) + SPARE_FILES).clamp(soft, hard), hard);
+    let files = limits().0;
+    (files - SPARE_FILES.min(files / 2)).min(wanted.into()) as u32
+}
+
+/// What a connection's task shares with the list. The connection counts as open while this lives.
+pub struct Activity {
+    answering: AtomicBool,
+    _counted: Arc<()>,
+}
+
+impl Activity {
+    pub fn answering(self: &Arc<Self>) -> Answering {
+        self.answering.store(true, Ordering::Relaxed);
+        Answering(self.clone())
+    }
+}
+
+/// While it lives, its connection has a request in hand.
+pub struct Answering(Arc<Activity>);
+
+impl Drop for Answering {
+    fn drop(&mut self) {
+        self.0.answering.store(false, Ordering::Relaxed);
+    }
+}
+
+pub struct Connections {
+    limit: usize,
+    /// Each open connection holds a clone.
+    counter: Arc<()>,
+    /// Oldest first. Some have closed.
+    tasks: VecDeque<(Weak<Activity>, AbortHandle)>,
+}
+
+impl Connections {
+    pub fn new(limit: u32) -> Self {
+        Self { limit: limit as usize, counter: Arc::default(), tasks: VecDeque::new() }
+    }
+
+    fn open(&self) -> usize {
+        Arc::strong_count(&self.counter) - 1
+    }
+
+    /// Runs a new connection. At the limit it takes the place of the oldest that has no request in
+    /// hand, so that idle clients cannot lock out a buyer or an operator. Failing that, it is dropped.
+    /// Returns whether it met the limit.
+    pub fn spawn<F: Future<Output: Send> + Send + 'static>(&mut self, serve: impl FnOnce(Arc<Activity>) -> F) -> bool {
+        if self.tasks.len() > self.open() + self.open() / 4 + SEARCH {
+            self.tasks.retain(|(activity, _)| activity.strong_count() > 0);
+        }
+        let at_the_limit = self.open() >= self.limit;
+        if at_the_limit {
+            metrics::counter!("rushgate_connections_dropped_total").increment(1);
+            if !self.close_an_idle_one() {
+                return true;
+            }
+        }
+        let activity = Arc::new(Activity { answering: false.into(), _counted: self.counter.clone() });
+        self.tasks.push_back((Arc::downgrade(&activity), tokio::spawn(serve(activity)).abort_handle()));
+        at_the_limit
+    }
+
+    fn close_an_idle_one(&mut self) -> bool {
+        let mut busy = 0;
+        while busy < SEARCH
+            && let Some((activity, task)) = self.tasks.pop_front()
+        {
+            match activity.upgrade().map(|activity| activity.answering.load(Ordering::Relaxed)) {
+                None => {}
+                Some(true) => {
+                    busy += 1;
+                    self.tasks.push_back((activity, task));
+                }
+                Some(false) => {
+                    task.abort();
+                    return true;
+                }
+            }
+        }
+        false
+    }
+}
