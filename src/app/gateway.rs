@@ -40,7 +40,12 @@ impl Gateway {
             metrics.run_upkeep();
         });
         let stop = CancellationToken::new();
-        let server = AbortOnDropHandle::new(tokio::spawn(http::serve(listener, door, app.settings.limits.clone(), stop.clone())));
+        let server = AbortOnDropHandle::new(tokio::spawn(http::serve(
+            listener,
+            door,
+            app.settings.limits.clone(),
+            stop.clone(),
+        )));
         Ok(Self { address, app, workers, stop, server })
     }
 

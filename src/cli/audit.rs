@@ -7,10 +7,17 @@ use crate::{config::Settings, domain::SaleId};
 #[derive(clap::Args)]
 pub struct Arguments {
     sale: SaleId,
+    /// First load the sale into Redis afresh from the ledger. Buyers wait out the moment
+    #[arg(long)]
+    repair: bool,
 }
 
-pub async fn run(settings: &Settings, Arguments { sale }: Arguments) -> anyhow::Result<ExitCode> {
+pub async fn run(settings: &Settings, Arguments { sale, repair }: Arguments) -> anyhow::Result<ExitCode> {
     let (_, sales) = super::connect(settings).await?;
+    if repair {
+        sales.get(&sale).await?.seal(true).await?.reload("an operator asked for a repair").await?;
+        println!("{sale}: reloaded from the ledger");
+    }
     let differences = sales.audit(&sale).await?;
     if differences.is_empty() {
         println!("{sale}: Redis, the counters and the reservations agree");

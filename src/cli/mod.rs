@@ -1,10 +1,12 @@
 //! The commands. This is the only code that prints or exits.
 
 mod audit;
+mod dev;
+mod doctor;
 mod sale;
 mod serve;
 
-use std::{num::NonZeroUsize, path::PathBuf, process::ExitCode};
+use std::{collections::HashMap, num::NonZeroUsize, path::PathBuf, process::ExitCode};
 
 use clap::{Parser, Subcommand};
 
@@ -27,6 +29,9 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Serve a demo sale on a private Redis and Postgres, with their data in .rushgate/
+    Dev,
+
     /// Migrate, then serve and run the workers. Start several for more capacity
     Serve,
 
@@ -36,6 +41,9 @@ enum Command {
 
     /// Compare a sale's Redis, counters and rows. Exits with 1 if they differ
     Audit(audit::Arguments),
+
+    /// Check a deployment before a sale. Exits with 1 if it finds a problem
+    Doctor,
 }
 
 pub fn main() -> ExitCode {
@@ -46,12 +54,14 @@ pub fn main() -> ExitCode {
 }
 
 fn run(Arguments { config, command }: Arguments) -> anyhow::Result<ExitCode> {
-    let environment =
-        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    let settings = Settings::load(&[], config.as_deref(), environment.collect())?;
+    let settings = settings(config, &command)?;
     telemetry::start_logs(&settings.log)?;
     runtime(&settings)?.block_on(async {
         match command {
+            Command::Dev => dev::run(settings).await,
+
+            Command::Doctor => doctor::run(&settings).await,
+
             Command::Serve => serve::run(settings).await,
 
             Command::Sale(command) => sale::run(&settings, command).await,
@@ -59,6 +69,20 @@ fn run(Arguments { config, command }: Arguments) -> anyhow::Result<ExitCode> {
             Command::Audit(arguments) => audit::run(&settings, arguments).await,
         }
     })
+}
+
+fn settings(file: Option<PathBuf>, command: &Command) -> anyhow::Result<Settings> {
+    let variables =
+        std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    let variables: HashMap<_, _> = variables.collect();
+    // With no stores named, a command works on those of `rushgate dev`. `serve` never borrows its secrets.
+    let unset = !["RUSHGATE_DATABASE_URL", "RUSHGATE_REDIS_URL"].iter().any(|name| variables.contains_key(*name));
+    let of_dev = || Some(PathBuf::from(dev::SETTINGS_FILE)).filter(|file| unset && file.exists());
+    match command {
+        Command::Dev => Settings::load(&[dev::DEFAULTS], file.as_deref(), variables),
+        Command::Serve => Settings::load(&[], file.as_deref(), variables),
+        _ => Settings::load(&[], file.or_else(of_dev).as_deref(), variables),
+    }
 }
 
 /// With one thread there is nothing to steal work from, and the simpler scheduler costs less.

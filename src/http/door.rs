@@ -14,7 +14,10 @@ use subtle::ConstantTimeEq;
 use tower::{Service, ServiceExt};
 use tower_http::cors::CorsLayer;
 
-use super::{AddressLimit, bearer, shedding::{self, Shedding}};
+use super::{
+    AddressLimit, bearer,
+    shedding::{self, Shedding},
+};
 use crate::{
     config::Secret,
     domain::{Code, Refusal},

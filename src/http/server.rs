@@ -8,7 +8,10 @@ use hyper_util::{
     rt::{TokioIo, TokioTimer},
     server::graceful::GracefulShutdown,
 };
-use tokio::{net::{TcpListener, TcpSocket}, task::coop::unconstrained};
+use tokio::{
+    net::{TcpListener, TcpSocket},
+    task::coop::unconstrained,
+};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{Door, connections::Connections, connections_allowed};

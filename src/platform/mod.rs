@@ -16,6 +16,7 @@ use sqlx::PgPool;
 pub use self::{
     batcher::{Batch, Batcher},
     jobs::{Backoff, Job, Jobs, Lane, Next, Work, enqueue},
+    postgres::MIGRATOR,
     redis::{Redis, Script},
     redis_dial::Topology,
     registry::Registry,

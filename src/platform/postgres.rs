@@ -19,6 +19,8 @@ use crate::domain::{BuyerId, Failure, IdempotencyKey, Money, Place, ReservationI
 /// while the table was small, would still be in use when a sale had filled it.
 const SESSION: &str = "SET idle_in_transaction_session_timeout = '10s'; SET jit = off; SET enable_seqscan = off";
 
+pub static MIGRATOR: sqlx::migrate::Migrator = sqlx::migrate!();
+
 pub async fn connect(url: &str, connections: u32) -> anyhow::Result<PgPool> {
     let options: PgConnectOptions = url.parse().context("`database_url` is not a Postgres URL")?;
     let mut first = tokio::time::timeout(3 * PATIENCE, PgConnection::connect_with(&options))
@@ -26,7 +28,7 @@ pub async fn connect(url: &str, connections: u32) -> anyhow::Result<PgPool> {
         .context("Postgres does not answer")?
         .context("cannot connect to Postgres")?;
     first.execute("SET client_min_messages = warning").await?;
-    sqlx::migrate!().run(&mut first).await.context("cannot migrate the database")?;
+    MIGRATOR.run(&mut first).await.context("cannot migrate the database")?;
     first.close().await?;
     Ok(PgPoolOptions::new()
         .max_connections(connections)

@@ -27,7 +27,7 @@ pub struct Scratch {
 impl Scratch {
     pub fn new() -> anyhow::Result<Self> {
         let path = std::env::temp_dir().join(format!("rushgate-{:016x}", rand::random::<u64>()));
-        create(&path)?;
+        create_folder(&path)?;
         let mut janitor = Command::new("/bin/sh");
         janitor.args(["-c", JANITOR]).arg(&path).process_group(0);
         let janitor = janitor.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
@@ -48,7 +48,7 @@ impl Drop for Scratch {
 }
 
 /// Creates a folder that Postgres's own user can pass through, and returns its full path.
-pub(super) fn create(folder: &Path) -> anyhow::Result<PathBuf> {
+pub fn create_folder(folder: &Path) -> anyhow::Result<PathBuf> {
     fs::create_dir_all(folder)
         .and_then(|()| fs::set_permissions(folder, Permissions::from_mode(0o711)))
         .and_then(|()| folder.canonicalize())

@@ -9,7 +9,7 @@ pub mod provider;
 mod redis;
 
 pub use self::{
-    folder::{Scratch, kept_secret, write_private},
+    folder::{Scratch, create_folder, kept_secret, write_private},
     postgres::PostgresServer,
     process::{Process, free_port},
     redis::RedisServer,

@@ -12,7 +12,7 @@ use anyhow::{Context, ensure};
 use nix::unistd::{User, geteuid};
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
-use super::{Disk, Process, folder, free_port, kept_secret, programs, write_private};
+use super::{Disk, Process, create_folder, free_port, kept_secret, programs, write_private};
 
 /// Holds the data when Postgres's user cannot reach the folder that was asked for, as under /root.
 const SHARED_HOME: &str = "/var/lib/rushgate";
@@ -38,7 +38,7 @@ struct Install {
 impl PostgresServer {
     /// Starts on the data in `folder`, making it if need be. `extra` is settings, each `name=value`.
     pub async fn start(folder: &Path, disk: Disk, extra: &[&str]) -> anyhow::Result<Self> {
-        let folder = folder::create(folder)?;
+        let folder = create_folder(folder)?;
         let user = geteuid().is_root().then(unprivileged_user).transpose()?;
         let address = SocketAddr::from((Ipv4Addr::LOCALHOST, free_port()?));
         let port = format!("port={}", address.port());
@@ -163,7 +163,7 @@ fn data_folder(folder: &Path, user: Option<&User>) -> anyhow::Result<PathBuf> {
         if run_as(Command::new("test").arg("-x").arg(folder), user).status()?.success() {
             fs::create_dir(&data)?;
         } else {
-            let home = folder::create(Path::new(SHARED_HOME))?.join(format!("{:016x}", rand::random::<u64>()));
+            let home = create_folder(Path::new(SHARED_HOME))?.join(format!("{:016x}", rand::random::<u64>()));
             fs::create_dir(&home)?;
             std::os::unix::fs::symlink(home, &data)?;
         }

@@ -8,7 +8,7 @@ use std::{
 use anyhow::Context;
 use redis::{Client, FromRedisValue};
 
-use super::{Disk, Process, folder, free_port, kept_secret, programs, write_private};
+use super::{Disk, Process, create_folder, free_port, kept_secret, programs, write_private};
 
 pub struct RedisServer {
     folder: PathBuf,
@@ -20,7 +20,7 @@ pub struct RedisServer {
 impl RedisServer {
     /// Starts on the data in `folder`, if there is any. `extra` is more lines of redis.conf.
     pub async fn start(folder: &Path, disk: Disk, extra: &str) -> anyhow::Result<Self> {
-        let folder = folder::create(folder)?;
+        let folder = create_folder(folder)?;
         let password = kept_secret(&folder.join("password"))?;
         let address = SocketAddr::from((Ipv4Addr::LOCALHOST, free_port()?));
         let appendonly = if disk == Disk::Fsync { "yes" } else { "no" };

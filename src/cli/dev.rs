@@ -1,0 +1,92 @@
+//! `rushgate dev`: a gateway with a demo sale, on a Redis and a Postgres of its own.
+
+use std::{fs::File, path::Path, process::ExitCode};
+
+use anyhow::Context;
+
+use crate::{
+    app::Gateway,
+    catalog::{EditOptions, Source},
+    config::{Secret, Settings},
+    domain::{Clock, Code},
+    sales::SaleDocument,
+    sandbox::{self, Disk, PostgresServer, RedisServer},
+};
+
+const FOLDER: &str = ".rushgate";
+/// Written on each start, for the other commands.
+pub const SETTINGS_FILE: &str = ".rushgate/rushgate.toml";
+/// Its Redis fsyncs every write, so a hold need not wait for Postgres.
+pub const DEFAULTS: &str = "listen = ''\n[log]\nformat = 'text'\n[holds]\nacknowledge = 'redis'";
+const USUAL_ADDRESS: &str = "127.0.0.1:8080";
+
+const DEMOS: &[&str] = &[include_str!("../../config/demo.toml")];
+
+/// Dropped in this order.
+struct Running {
+    gateway: Gateway,
+    redis: RedisServer,
+    postgres: PostgresServer,
+}
+
+pub async fn run(settings: Settings) -> anyhow::Result<ExitCode> {
+    let mut stop = std::pin::pin!(super::serve::stop_signal()?);
+    let folder = sandbox::create_folder(Path::new(FOLDER))?;
+    let lock = File::create(folder.join("lock"))?;
+    lock.try_lock().ok().context("`rushgate dev` is already running in this folder")?;
+    let admin_key = if settings.admin_key.is_some() { "YOUR_ADMIN_KEY" } else { "$(cat .rushgate/admin_key)" };
+    let running = tokio::select! {
+        running = start(settings, &folder) => running?,
+        () = &mut stop => return Ok(ExitCode::SUCCESS),
+    };
+    print!(
+        include_str!("dev.txt"),
+        base = format_args!("http://{}", running.gateway.address),
+        redis = running.redis.address(),
+        postgres = running.postgres.address(),
+        admin_key = admin_key,
+        program = std::env::args().next().unwrap_or_else(|| "rushgate".to_owned()),
+    );
+    stop.await;
+    running.gateway.stop().await;
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn start(mut settings: Settings, folder: &Path) -> anyhow::Result<Running> {
+    let (redis_folder, postgres_folder) = (folder.join("redis"), folder.join("postgres"));
+    let (redis, postgres) = tokio::try_join!(
+        RedisServer::start(&redis_folder, Disk::Fsync, ""),
+        PostgresServer::start(&postgres_folder, Disk::Fsync, &[]),
+    )?;
+    // Whatever the environment names: the demo must never be loaded into a real deployment.
+    let (redis_url, database_url) = (redis.url(), postgres.database("rushgate").await?);
+    (settings.redis_url, settings.database_url) = (Some(redis_url.as_str().into()), Some(database_url.as_str().into()));
+    let mut file = toml::Table::new();
+    file.extend([("redis_url".to_owned(), redis_url.into()), ("database_url".to_owned(), database_url.into())]);
+    for (name, secret) in [
+        ("token_secret", &mut settings.token_secret),
+        ("admin_key", &mut settings.admin_key),
+        ("buyer_secret", &mut settings.buyer_secret),
+    ] {
+        let kept = Secret::try_from(sandbox::kept_secret(&folder.join(name))?).map_err(anyhow::Error::msg)?;
+        file.insert(name.to_owned(), secret.get_or_insert(kept).expose().into());
+    }
+    if settings.listen.is_empty() {
+        let taken = std::net::TcpListener::bind(USUAL_ADDRESS).is_err();
+        settings.listen = if taken { "127.0.0.1:0" } else { USUAL_ADDRESS }.to_owned();
+    }
+
+    let gateway = Gateway::start(settings, Clock::default()).await?;
+    file.insert("listen".to_owned(), gateway.address.to_string().into());
+    let text = format!("# Rewritten each time that `rushgate dev` starts.\n{file}\n[log]\nformat = \"text\"\n");
+    sandbox::write_private(Path::new(SETTINGS_FILE), &text)?;
+    for demo in DEMOS {
+        let (id, document) = SaleDocument::from_toml(demo)?;
+        // Once it exists it is the user's to edit, live or from a file.
+        if gateway.app.sales.get(&id).await.is_err_and(|failure| failure.code() == Code::NotFound) {
+            let options = EditOptions { source: Source::File { force: false }, ..EditOptions::default() };
+            gateway.app.catalog.apply(&id, document, options).await?;
+        }
+    }
+    Ok(Running { gateway, redis, postgres })
+}

@@ -1,0 +1,76 @@
+//! `rushgate dev`, as a newcomer runs it.
+
+use std::{path::Path, process::Stdio};
+
+use nix::{
+    sys::signal::{Signal, killpg},
+    unistd::Pid,
+};
+use rushgate::sandbox::Scratch;
+use serde_json::json;
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    process::{Child, Command},
+};
+
+use crate::harness::{Api, eventually};
+
+fn rushgate(folder: &Path, arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_rushgate"));
+    command.args(arguments).current_dir(folder).env("RUSHGATE_LISTEN", "127.0.0.1:0").kill_on_drop(true);
+    command
+}
+
+struct Dev {
+    child: Child,
+    printed: Vec<String>,
+    api: Api,
+}
+
+impl Dev {
+    async fn start(folder: &Path) -> Self {
+        let mut child = rushgate(folder, &["dev"]).stdout(Stdio::piped()).process_group(0).spawn().unwrap();
+        let (mut lines, mut printed) = (BufReader::new(child.stdout.as_mut().unwrap()).lines(), Vec::<String>::new());
+        while !printed.last().is_some_and(|line| line.ends_with("audit demo")) {
+            printed.push(lines.next_line().await.unwrap().expect("it ended early"));
+        }
+        let address = printed.iter().find_map(|line| line.split_once("http://")?.1.split_once('/')).unwrap().0;
+        Self { api: Api::new(address.parse().unwrap()), child, printed }
+    }
+
+    /// Signals its whole group, as a terminal does, and waits until its servers have gone too.
+    async fn end_with(mut self, signal: Signal, folder: &Path) -> Option<i32> {
+        killpg(Pid::from_raw(self.child.id().unwrap().cast_signed()), signal).unwrap();
+        let code = self.child.wait().await.unwrap().code();
+        // A server and all its children hold a lock on its log.
+        for log in [".rushgate/redis/redis.log", ".rushgate/postgres/postgres.log"] {
+            eventually("the servers end", async || std::fs::File::open(folder.join(log)).unwrap().try_lock().is_ok())
+                .await;
+        }
+        code
+    }
+}
+
+#[tokio::test]
+async fn dev_sells_keeps_its_data_and_leaves_no_process_behind() {
+    let scratch = Scratch::new().unwrap();
+    let folder = scratch.path();
+    let dev = Dev::start(folder).await;
+    let key = std::fs::read_to_string(folder.join(".rushgate/admin_key")).unwrap();
+    assert!(!dev.printed.concat().contains(&key));
+    let edit = json!({ "items": [{ "sku": "cap", "stock": 7 }] });
+    dev.api.put("/v1/admin/sales/demo").bearer(&key).json(edit).await.expect(200);
+
+    let second = rushgate(folder, &["dev"]).output().await.unwrap();
+    assert!(String::from_utf8_lossy(&second.stderr).contains("already running"));
+    for command in [&["audit", "demo"][..], &["doctor"]] {
+        let output = rushgate(folder, command).output().await.unwrap();
+        assert!(output.status.success(), "{output:?}");
+    }
+    dev.end_with(Signal::SIGKILL, folder).await;
+
+    let dev = Dev::start(folder).await;
+    let sale = dev.api.get("/v1/admin/sales/demo").bearer(&key).await.expect(200);
+    assert_eq!(sale["items"][2]["total"], 7);
+    assert_eq!(dev.end_with(Signal::SIGINT, folder).await, Some(0));
+}
