@@ -113,17 +113,19 @@ end
 redis.call('ZREMRANGEBYSCORE', sessions_key, '-inf', int(now))
 redis.call('ZREMRANGEBYSCORE', proofs_key, '-inf', int(second - 60))
 
+local function promise(due, rank)
+  redis.call('ZADD', promises_key, 'LT', int(rank), int(due))
+end
+for _, made in ipairs(call.promises) do
+  promise(unpack(made))
+end
 -- Redis has forgotten who was told to come back when, so assume that everyone was just told.
-local made = call.promises
 if not line.arrived then
   for wait = 0, 59 do
     if front + wait * window < arrived then
-      made[#made + 1] = { second + wait + 3, front + wait * window }
+      promise(second + wait + 3, front + wait * window)
     end
   end
-end
-for _, promise in ipairs(made) do
-  redis.call('ZADD', promises_key, 'LT', int(promise[2]), int(promise[1]))
 end
 -- The lowest rank that has not yet had time to come back. Nobody behind it may be admitted.
 local barrier = math.huge
@@ -326,7 +328,7 @@ end
 if resumed and not line.resumed then
   redis.call('HSET', line_key, 'resumed', '1')
 end
-if (#visits > 0 or #made > 0) and now - tonumber(state.used_at) >= 1000 then
+if (#visits > 0 or #call.promises > 0) and now - tonumber(state.used_at) >= 1000 then
   redis.call('HSET', state_key, 'used_at', int(now))
 end
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::http::{HeaderName, Method, header};
 use tower_http::cors::{AllowOrigin, CorsLayer};
 
-use crate::{domain::SaleId, reconciler::LiveSales};
+use crate::{domain::SaleId, reconciler::LiveSales, waiting_room::PROOF_HEADER};
 
 pub fn layer(sales: LiveSales) -> CorsLayer {
     let allowed = AllowOrigin::async_predicate(move |origin, request| {
@@ -19,7 +19,12 @@ pub fn layer(sales: LiveSales) -> CorsLayer {
     CorsLayer::new()
         .allow_origin(allowed)
         .allow_methods([Method::GET, Method::POST, Method::DELETE])
-        .allow_headers([header::AUTHORIZATION, header::CONTENT_TYPE, HeaderName::from_static("idempotency-key")])
+        .allow_headers([
+            header::AUTHORIZATION,
+            header::CONTENT_TYPE,
+            HeaderName::from_static("idempotency-key"),
+            HeaderName::from_static(PROOF_HEADER),
+        ])
         .expose_headers([header::RETRY_AFTER])
         .max_age(Duration::from_secs(3600))
 }

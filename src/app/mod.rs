@@ -17,7 +17,8 @@ use crate::{
     platform::{Stores, Workers},
     reconciler::LiveSales,
     reservations::Reservations,
-    waiting_room::Tokens,
+    storefront,
+    waiting_room::WaitingRoom,
 };
 
 /// Every feature of a gateway. Making it starts their workers.
@@ -27,7 +28,7 @@ pub struct App {
     pub stores: Stores,
     pub sales: LiveSales,
     pub catalog: Catalog,
-    pub tokens: Tokens,
+    pub waiting_room: WaitingRoom,
     pub reservations: Reservations,
 }
 
@@ -36,20 +37,23 @@ impl App {
         let sales = LiveSales::new(stores.clone(), settings.holds, workers);
         sales.start_sweeping(workers);
 
-        let tokens = Tokens::new(&settings)?;
+        let waiting_room = WaitingRoom::new(stores.clone(), sales.clone(), &settings, workers)?;
 
-        let reservations = Reservations::new(stores.clone(), sales.clone(), tokens.clone(), settings.holds, workers);
+        let reservations =
+            Reservations::new(stores.clone(), sales.clone(), waiting_room.clone(), settings.holds, workers);
 
         let catalog = Catalog::new(stores.clone(), sales.clone());
 
-        Ok(Self { settings: Arc::new(settings), stores, sales, catalog, tokens, reservations })
+        Ok(Self { settings: Arc::new(settings), stores, sales, catalog, waiting_room, reservations })
     }
 
     fn router(&self) -> axum::Router {
         let mut routes = OpenApiRouter::new();
         routes = routes.merge(health::routes(self));
+        routes = routes.merge(self.waiting_room.routes());
+        routes = routes.merge(storefront::routes(self.sales.clone()));
         routes = routes.merge(self.reservations.routes());
-        routes = routes.merge(self.catalog.routes());
+        routes = routes.merge(self.catalog.routes(self.waiting_room.clone()));
         openapi::with_document(routes)
     }
 }

@@ -9,7 +9,7 @@ use utoipa_axum::router::OpenApiRouter;
 pub use edit::{Applied, EditOptions, Source};
 pub use overview::{ItemOverview, Overview};
 
-use crate::{platform::Stores, reconciler::LiveSales};
+use crate::{platform::Stores, reconciler::LiveSales, waiting_room::WaitingRoom};
 
 #[derive(Clone)]
 pub struct Catalog {
@@ -22,7 +22,7 @@ impl Catalog {
         Self { stores, sales }
     }
 
-    pub fn routes(&self) -> OpenApiRouter {
-        routes::routes().with_state(self.clone())
+    pub fn routes(&self, room: WaitingRoom) -> OpenApiRouter {
+        routes::routes().layer(axum::Extension(room)).with_state(self.clone())
     }
 }

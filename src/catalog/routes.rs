@@ -1,11 +1,13 @@
 //! The admin calls that read and edit a sale.
 
 use axum::{
+    Extension,
     body::Body,
     extract::State,
     http::{HeaderMap, StatusCode, header},
     response::{IntoResponse, Response},
 };
+use serde::Serialize;
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};
@@ -15,6 +17,7 @@ use crate::{
     domain::{Refusal, Result, SaleId, ensure_field},
     http::{self, Json, Path},
     sales::{Admission, DocumentSchema, SaleDocument},
+    waiting_room::{QueueStatus, WaitingRoom},
 };
 
 pub fn routes() -> OpenApiRouter<Catalog> {
@@ -23,9 +26,13 @@ pub fn routes() -> OpenApiRouter<Catalog> {
 
 /// Read a sale's settings, stock and line
 #[utoipa::path(get, path = "/v1/admin/sales/{sale}", tag = "admin", params(("sale" = SaleId, Path)),
-    responses((status = 200, body = Overview)))]
-async fn read_sale(State(catalog): State<Catalog>, Path(id): Path<SaleId>) -> Result<Response> {
-    shown(&catalog, &id, StatusCode::OK).await
+    responses((status = 200, body = Shown)))]
+async fn read_sale(
+    State(catalog): State<Catalog>,
+    Extension(room): Extension<WaitingRoom>,
+    Path(id): Path<SaleId>,
+) -> Result<Response> {
+    shown(&catalog, &room, &id, StatusCode::OK).await
 }
 
 /// Create or update a sale
@@ -33,9 +40,10 @@ async fn read_sale(State(catalog): State<Catalog>, Path(id): Path<SaleId>) -> Re
 /// An update changes only what it names. `stock` is the total, so it never undoes what was sold.
 #[utoipa::path(put, path = "/v1/admin/sales/{sale}", tag = "admin",
     params(("sale" = SaleId, Path), ("If-Match" = Option<String>, Header)), request_body = DocumentSchema,
-    responses((status = 200, body = Overview), (status = 201, body = Overview)))]
+    responses((status = 200, body = Shown), (status = 201, body = Shown)))]
 async fn put_sale(
     State(catalog): State<Catalog>,
+    Extension(room): Extension<WaitingRoom>,
     Path(id): Path<String>,
     headers: HeaderMap,
     body: Body,
@@ -44,7 +52,7 @@ async fn put_sale(
     let mut members: Map<String, Value> = http::json_body(body, http::DOCUMENT_BYTES).await?;
     ensure_field(members.remove("id").is_none_or(|named| named == id.as_str()), "id", "differs from the path")?;
     let applied = catalog.apply(&id, SaleDocument::parse(members)?, preconditions(&headers)).await?;
-    shown(&catalog, &id, if applied.created { StatusCode::CREATED } else { StatusCode::OK }).await
+    shown(&catalog, &room, &id, if applied.created { StatusCode::CREATED } else { StatusCode::OK }).await
 }
 
 /// Any admission settings, and whether the line is paused.
@@ -59,21 +67,32 @@ struct AdmissionPatch {
 /// Pause, resume or tune the line, on every gateway within a second
 #[utoipa::path(patch, path = "/v1/admin/sales/{sale}/admission", tag = "admin",
     params(("sale" = SaleId, Path), ("If-Match" = Option<String>, Header)), request_body = AdmissionPatch,
-    responses((status = 200, body = Overview)))]
+    responses((status = 200, body = Shown)))]
 async fn tune_admission(
     State(catalog): State<Catalog>,
+    Extension(room): Extension<WaitingRoom>,
     Path(id): Path<SaleId>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response> {
     let document = SaleDocument::admission(http::json_body(body, http::SMALL_BODY_BYTES).await?)?;
     catalog.apply(&id, document, EditOptions { must_exist: true, ..preconditions(&headers) }).await?;
-    shown(&catalog, &id, StatusCode::OK).await
+    shown(&catalog, &room, &id, StatusCode::OK).await
 }
 
-async fn shown(catalog: &Catalog, id: &SaleId, status: StatusCode) -> Result<Response> {
+#[derive(Serialize, ToSchema)]
+#[schema(as = Sale)]
+struct Shown {
+    #[serde(flatten)]
+    overview: Overview,
+    /// `null` while Redis is out of reach.
+    queue: Option<QueueStatus>,
+}
+
+async fn shown(catalog: &Catalog, room: &WaitingRoom, id: &SaleId, status: StatusCode) -> Result<Response> {
     let overview = catalog.overview(id).await?;
-    Ok((status, [(header::ETAG, format!("\"{}\"", overview.version))], Json(overview)).into_response())
+    let queue = if overview.unreconciled.is_some() { room.queue(id).await.ok() } else { None };
+    Ok((status, [(header::ETAG, format!("\"{}\"", overview.version))], Json(Shown { overview, queue })).into_response())
 }
 
 /// A tag that is not one of ours matches no version. Proxies that compress weaken tags, so `W/` is ignored.

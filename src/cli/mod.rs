@@ -3,6 +3,7 @@
 mod audit;
 mod dev;
 mod doctor;
+mod draw;
 mod sale;
 mod serve;
 
@@ -44,6 +45,9 @@ enum Command {
 
     /// Check a deployment before a sale. Exits with 1 if it finds a problem
     Doctor,
+
+    /// Work out the places that a sale's draw gave, from its published seed
+    Draw(draw::Arguments),
 }
 
 pub fn main() -> ExitCode {
@@ -67,6 +71,8 @@ fn run(Arguments { config, command }: Arguments) -> anyhow::Result<ExitCode> {
             Command::Sale(command) => sale::run(&settings, command).await,
 
             Command::Audit(arguments) => audit::run(&settings, arguments).await,
+
+            Command::Draw(arguments) => draw::run(arguments),
         }
     })
 }

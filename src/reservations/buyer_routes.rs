@@ -37,12 +37,15 @@ async fn reserve(State(this): State<Reservations>, Path(sale): Path<SaleId>, req
     let (head, body) = request.into_parts();
     let token = http::bearer(&head.headers)?;
     let token = token.ok_or_else(|| Code::InvalidToken.because("send the admission token as a Bearer token"))?;
-    let (holder, expires_at) = this.0.tokens.check_admission(token, &sale)?;
+    let (holder, expires_at) = this.0.room.tokens().check_admission(token, &sale)?;
     let key = http::idempotency_key(&head.headers)?;
     drop(head);
     let order = Order::new(http::json_body::<ReserveRequest>(body, http::SMALL_BODY_BYTES).await?.items)?;
     let expired = this.0.stores.clock.now() >= expires_at;
+    let started = std::time::Instant::now();
     let reserved = this.reserve(&sale, holder, expired, key, order).await;
+    let failed = reserved.as_ref().is_err_and(|failure| matches!(failure.code(), Code::Unavailable | Code::Internal));
+    this.0.room.record_reserve(&sale, started.elapsed(), failed);
     Ok((StatusCode::CREATED, Json(reserved?.view())).into_response())
 }
 
@@ -54,7 +57,7 @@ async fn read_reservation(
     Path((sale, id)): Path<(SaleId, ReservationId)>,
     headers: HeaderMap,
 ) -> Result<Response> {
-    let holder = this.0.tokens.ticket_holder(&headers, &sale)?;
+    let holder = this.0.room.tokens().ticket_holder(&headers, &sale)?;
     let (row, sale) = this.find(&sale, id).await?;
     if row.buyer != holder.buyer {
         return Err(Reservation::not_found().into());
@@ -70,7 +73,7 @@ async fn give_up(
     Path((sale, id)): Path<(SaleId, ReservationId)>,
     headers: HeaderMap,
 ) -> Result<Response> {
-    let buyer = this.0.tokens.ticket_holder(&headers, &sale)?.buyer;
+    let buyer = this.0.room.tokens().ticket_holder(&headers, &sale)?.buyer;
     let (row, sale) = this.change(&sale, id, Action::GiveUp { buyer }).await?;
     Ok(Json(View::new(&row, &sale)).into_response())
 }

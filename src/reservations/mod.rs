@@ -23,7 +23,7 @@ use crate::{
     platform::{Batcher, Registry, Stores, Workers},
     reconciler::{LiveSale, LiveSales},
     sales::Sale,
-    waiting_room::Tokens,
+    waiting_room::WaitingRoom,
 };
 
 #[derive(Clone)]
@@ -32,7 +32,7 @@ pub struct Reservations(Arc<Shared>);
 struct Shared {
     stores: Stores,
     sales: LiveSales,
-    tokens: Tokens,
+    room: WaitingRoom,
     holds: Holds,
     desks: Arc<Registry<Desk>>,
 }
@@ -47,9 +47,9 @@ struct Desk {
 }
 
 impl Reservations {
-    pub fn new(stores: Stores, sales: LiveSales, tokens: Tokens, holds: Holds, workers: &Workers) -> Self {
+    pub fn new(stores: Stores, sales: LiveSales, room: WaitingRoom, holds: Holds, workers: &Workers) -> Self {
         expiry::start(&stores, &sales, workers);
-        Self(Arc::new(Shared { stores, sales, tokens, holds, desks: workers.registry() }))
+        Self(Arc::new(Shared { stores, sales, room, holds, desks: workers.registry() }))
     }
 
     pub fn routes(&self) -> OpenApiRouter {
