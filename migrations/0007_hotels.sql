@@ -4,6 +4,8 @@ ALTER TABLE inventory
     ADD min_stay       smallint NOT NULL DEFAULT 1,
     ADD stop_sell      boolean  NOT NULL DEFAULT false;
 
+ALTER TABLE sales ADD limit_undecided boolean NOT NULL DEFAULT false;
+
 -- One row for each published sale with nights. It follows from the sale's definition and is written
 -- with it, never by a booking, so holds pay for none of these indexes.
 CREATE TABLE hotels (

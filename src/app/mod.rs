@@ -12,7 +12,7 @@ use utoipa_axum::router::OpenApiRouter;
 pub use gateway::Gateway;
 
 use crate::{
-    catalog::Catalog,
+    catalog::{Catalog, export::Exports, rooms::Rooms},
     config::Settings,
     platform::{Stores, Workers},
     reconciler::LiveSales,
@@ -29,6 +29,8 @@ pub struct App {
     pub sales: LiveSales,
     pub catalog: Catalog,
     pub waiting_room: WaitingRoom,
+    pub rooms: Rooms,
+    pub exports: Exports,
     pub reservations: Reservations,
 }
 
@@ -43,8 +45,10 @@ impl App {
             Reservations::new(stores.clone(), sales.clone(), waiting_room.clone(), settings.holds, workers);
 
         let catalog = Catalog::new(stores.clone(), sales.clone());
+        let rooms = Rooms::new(&settings, stores.clock.clone())?;
+        let exports = Exports::new(&settings, sales.clone())?;
 
-        Ok(Self { settings: Arc::new(settings), stores, sales, catalog, waiting_room, reservations })
+        Ok(Self { settings: Arc::new(settings), stores, sales, catalog, rooms, exports, waiting_room, reservations })
     }
 
     fn router(&self) -> axum::Router {
@@ -54,6 +58,7 @@ impl App {
         routes = routes.merge(storefront::routes(self.sales.clone()));
         routes = routes.merge(self.reservations.routes());
         routes = routes.merge(self.catalog.routes(self.waiting_room.clone()));
+        routes = routes.merge(self.rooms.routes()).merge(self.exports.routes());
         openapi::with_document(routes)
     }
 }

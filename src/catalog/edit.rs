@@ -8,7 +8,7 @@ use std::{
 use anyhow::anyhow;
 use sqlx::PgConnection;
 
-use super::Catalog;
+use super::{Catalog, Progress, Stage};
 use crate::{
     domain::{Cell, Code, Failure, Result, SaleId},
     platform::uninterrupted,
@@ -19,6 +19,8 @@ use crate::{
 const ATTEMPTS: usize = 50;
 /// An edit of more values than this is remembered as one of every item.
 const MAX_LIVE_EDITS: usize = 1000;
+/// More than [`MAX_LIVE_EDITS`], so that a list which is cut short is remembered so too.
+const CHANGES_KEPT: usize = 2000;
 const EVERY_ITEM: &str = "items.*";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -39,18 +41,22 @@ pub struct EditOptions {
     pub must_exist: bool,
     /// Checks everything and writes nothing.
     pub dry_run: bool,
+    pub progress: Progress,
 }
 
 pub struct Applied {
     pub sale: Arc<Sale>,
     pub created: bool,
+    /// The first of the changes, and how many there are in all.
     pub changes: Vec<Change>,
+    pub change_count: usize,
 }
 
 struct Plan {
     old: Option<Arc<Sale>>,
     new: Arc<Sale>,
     changes: Vec<Change>,
+    change_count: usize,
     totals: BTreeMap<Cell, i64>,
 }
 
@@ -90,13 +96,12 @@ impl Catalog {
             return Err(Code::EditConflict.because(detail).with("version", version).into());
         }
         let plan = Plan::make(id.clone(), document.clone(), old).await?;
-        if let Some(old) =
-            plan.old.as_ref().filter(|old| plan.changes.is_empty() && old.rate_version == plan.new.rate_version)
-        {
+        let hidden = |sale: &Sale| (sale.rate_version, sale.limit_undecided);
+        if let Some(old) = plan.old.as_ref().filter(|old| plan.changes.is_empty() && hidden(old) == hidden(&plan.new)) {
             if options.source != Source::Live && !options.dry_run {
                 track_live_edits(&mut *self.stores.postgres.acquire().await?, &plan, options.source).await?;
             }
-            return Ok(Some(Applied { sale: old.clone(), created: false, changes: Vec::new() }));
+            return Ok(Some(Applied { sale: old.clone(), created: false, changes: Vec::new(), change_count: 0 }));
         }
 
         let lowers = plan.totals.values().any(|by| *by < 0);
@@ -113,12 +118,17 @@ impl Catalog {
             (Some(seal), _) => seal.lift().await,
             (None, _) => {}
         }
-        Ok(written?.then(|| Applied { created: plan.old.is_none(), sale: plan.new, changes: plan.changes }))
+        let Plan { old, new, changes, change_count, .. } = plan;
+        Ok(written?.then(|| Applied { created: old.is_none(), sale: new, changes, change_count }))
     }
 
     async fn write(&self, plan: &Plan, options: &EditOptions) -> Result<bool> {
         let mut transaction = self.stores.postgres.begin().await?;
-        if !store::save(&mut transaction, plan.old.as_deref(), &plan.new).await? {
+        let progress = |done, total| options.progress.set(Stage::Writing, done, total);
+        if options.dry_run {
+            // Writing the rows only to roll them back would hold up a running sale as long as the edit.
+            store::refuse_below_committed(&mut transaction, &plan.new.id, &plan.totals).await?;
+        } else if !store::save(&mut transaction, plan.old.as_deref(), &plan.new, &plan.totals, &progress).await? {
             return Ok(false);
         }
         track_live_edits(&mut transaction, plan, options.source).await?;
@@ -136,7 +146,10 @@ impl Plan {
     async fn make(id: SaleId, document: Arc<SaleDocument>, old: Option<Arc<Sale>>) -> Result<Self> {
         let made = tokio::task::spawn_blocking(move || {
             let new = Arc::new(document.applied_to(&id, old.as_deref())?);
-            Ok(Self { changes: new.changes(old.as_deref()), totals: new.total_changes(old.as_deref()), old, new })
+            let mut all = new.changes(old.as_deref());
+            let changes: Vec<Change> = all.by_ref().take(CHANGES_KEPT).collect();
+            let change_count = changes.len() + all.count();
+            Ok(Self { changes, change_count, totals: new.total_changes(old.as_deref()), old, new })
         });
         made.await.map_err(Failure::permanent)?
     }
@@ -149,23 +162,25 @@ async fn track_live_edits(postgres: &mut PgConnection, plan: &Plan, source: Sour
     }
     let read = sqlx::query_scalar("SELECT live_edits FROM sales WHERE id = $1").bind(&plan.new.id);
     let edited: Vec<String> = read.fetch_one(&mut *postgres).await?;
-    let mut edited: HashSet<&str> = edited.iter().map(String::as_str).collect();
-    let paths = plan.changes.iter().map(|change| change.path.as_str()).filter(|path| *path != "paused");
+    let mut edited: HashSet<String> = edited.into_iter().collect();
+    let paths = plan.changes.iter().flat_map(Change::values).filter(|path| path != "paused").take(CHANGES_KEPT);
     let of_item = |path: &str| path.starts_with("items.");
     match source {
         Source::Live => {
             edited.extend(paths);
             if edited.len() > MAX_LIVE_EDITS {
                 edited.retain(|path| !of_item(path));
-                edited.insert(EVERY_ITEM);
+                edited.insert(EVERY_ITEM.to_owned());
             }
         }
         Source::File { force } => {
-            let undoes = |change: &&Change| {
-                edited.contains(change.path.as_str()) || (edited.contains(EVERY_ITEM) && of_item(&change.path))
+            let undoes = |change: &Change| {
+                change.values().any(|path| edited.contains(&path))
+                    || (edited.contains(EVERY_ITEM) && of_item(&change.path))
             };
-            let undone: Vec<String> = plan.changes.iter().filter(undoes).take(20).map(Change::to_string).collect();
-            if !force && !undone.is_empty() {
+            let changes = plan.new.changes(plan.old.as_deref()).take_while(|_| !force && !edited.is_empty());
+            let undone: Vec<String> = changes.filter(undoes).take(20).map(|change| change.to_string()).collect();
+            if !undone.is_empty() {
                 let detail = format!("the file would undo live edits; --force overwrites them:\n{}", undone.join("\n"));
                 return Err(Code::EditConflict.because(detail).into());
             }

@@ -1,13 +1,21 @@
-//! Creating and editing sales, and showing operators how they stand.
+//! Creating, editing and importing sales, showing and exporting how they stand, and finding rooms.
 
+mod calendar;
 mod edit;
+pub mod export;
+pub mod import;
+pub mod overbook;
 mod overview;
+mod progress;
+pub mod rooms;
 mod routes;
 
 use utoipa_axum::router::OpenApiRouter;
 
+pub use calendar::{Calendar, CalendarNight, DateRange, RoomCalendar};
 pub use edit::{Applied, EditOptions, Source};
 pub use overview::{ItemOverview, Overview};
+pub use progress::{Progress, Stage};
 
 use crate::{platform::Stores, reconciler::LiveSales, waiting_room::WaitingRoom};
 
@@ -23,6 +31,10 @@ impl Catalog {
     }
 
     pub fn routes(&self, room: WaitingRoom) -> OpenApiRouter {
-        routes::routes().layer(axum::Extension(room)).with_state(self.clone())
+        routes::routes()
+            .layer(axum::Extension(room))
+            .merge(import::routes())
+            .merge(calendar::routes())
+            .with_state(self.clone())
     }
 }

@@ -4,6 +4,8 @@ mod audit;
 mod dev;
 mod doctor;
 mod draw;
+mod import;
+mod overbook;
 mod sale;
 mod serve;
 
@@ -40,6 +42,15 @@ enum Command {
     #[command(subcommand)]
     Sale(sale::Command),
 
+    /// Load a sale's stock from a spreadsheet or a shop's export
+    Import(import::ImportArguments),
+
+    /// Print a sale's orders, payments or stock as CSV
+    Export(import::ExportArguments),
+
+    /// Work out how many rooms to sell, given that some guests fail to show
+    Overbook(overbook::Arguments),
+
     /// Compare a sale's Redis, counters and rows. Exits with 1 if they differ
     Audit(audit::Arguments),
 
@@ -69,6 +80,12 @@ fn run(Arguments { config, command }: Arguments) -> anyhow::Result<ExitCode> {
             Command::Serve => serve::run(settings).await,
 
             Command::Sale(command) => sale::run(&settings, command).await,
+
+            Command::Import(arguments) => import::import(&settings, arguments).await,
+
+            Command::Export(arguments) => import::export(&settings, arguments).await,
+
+            Command::Overbook(arguments) => overbook::run(arguments),
 
             Command::Audit(arguments) => audit::run(&settings, arguments).await,
 

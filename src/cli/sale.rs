@@ -36,10 +36,10 @@ pub async fn run(settings: &Settings, Command::Apply { file, force, dry_run }: C
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn report(Applied { sale, created, changes }: &Applied, dry_run: bool) {
+pub fn report(Applied { sale, created, changes, change_count }: &Applied, dry_run: bool) {
     changes.iter().take(CHANGES_SHOWN).for_each(|change| println!("{change}"));
-    if changes.len() > CHANGES_SHOWN {
-        println!("and {} more", changes.len() - CHANGES_SHOWN);
+    if *change_count > CHANGES_SHOWN {
+        println!("and {} more", change_count - CHANGES_SHOWN);
     }
     match (changes.is_empty(), dry_run, created) {
         (true, ..) => println!("{}: nothing to change", sale.id),

@@ -1,6 +1,7 @@
 //! Settings: `config/default.toml`, which documents them, then a file, then the environment.
 
 mod payments;
+mod reads;
 mod secret;
 
 use std::{collections::HashMap, net::IpAddr, path::Path};
@@ -13,6 +14,7 @@ use serde::{Deserialize, Deserializer};
 use url::Url;
 
 pub use payments::{Stripe, Webhook, WebhookSecret};
+pub use reads::Reads;
 pub use secret::Secret;
 
 const DEFAULTS: &str = include_str!("../../config/default.toml");
@@ -31,6 +33,7 @@ pub struct Settings {
     pub buyer_secret: Option<Secret>,
     pub threads: usize,
     pub database_connections: u32,
+    pub reads: Reads,
     pub log: Log,
     pub holds: Holds,
     pub limits: Limits,

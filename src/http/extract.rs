@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use axum::{
-    body::{Body, HttpBody},
+    body::{Body, Bytes, HttpBody},
     extract::FromRequestParts,
     http::{HeaderMap, header, request::Parts},
 };
@@ -30,13 +30,16 @@ impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Path<T>
     }
 }
 
+/// A parameter that is empty, as a form sends it, counts as absent.
 pub struct Query<T>(pub T);
 
 impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Refusal> {
-        let pairs = url::form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        let is_filled = |pair: &&str| pair.split_once('=').is_none_or(|(_, value)| !value.is_empty());
+        let query = parts.uri.query().unwrap_or_default().split('&').filter(is_filled).collect::<Vec<_>>().join("&");
+        let pairs = url::form_urlencoded::parse(query.as_bytes());
         let read = serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs));
         read.map(Self).map_err(|error| parse::refusal(&error))
     }
@@ -74,13 +77,17 @@ pub fn idempotency_key(headers: &HeaderMap) -> Result<IdempotencyKey, Refusal> {
 }
 
 pub async fn json_body<T: DeserializeOwned>(body: Body, max_bytes: usize) -> Result<T, Refusal> {
+    parse::bytes(&bytes_body(body, max_bytes).await?)
+}
+
+pub async fn bytes_body(body: Body, max_bytes: usize) -> Result<Bytes, Refusal> {
     let too_large = || Code::TooLarge.because(format!("the body may have at most {max_bytes} bytes"));
     if body.size_hint().lower() > max_bytes as u64 {
         return Err(too_large());
     }
     let patience = BODY_TIMEOUT + Duration::from_secs((max_bytes / SLOWEST_BYTES_PER_SECOND) as u64);
     match tokio::time::timeout(patience, Limited::new(body, max_bytes).collect()).await {
-        Ok(Ok(body)) => parse::bytes(&body.to_bytes()),
+        Ok(Ok(body)) => Ok(body.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
         _ => Err(Code::MalformedRequest.because("the body did not arrive whole")),
     }

@@ -11,7 +11,7 @@ mod shedding;
 pub use address::AddressLimit;
 pub use connections::connections_allowed;
 pub use door::Door;
-pub use extract::{Path, Query, bearer, cookies, idempotency_key, json_body};
+pub use extract::{Path, Query, bearer, bytes_body, cookies, idempotency_key, json_body};
 pub use problem::{Json, Problem};
 pub use server::{bind, serve};
 

@@ -17,6 +17,7 @@ pub use self::{
     batcher::{Batch, Batcher},
     jobs::{Backoff, Job, Jobs, Lane, Next, Work, enqueue},
     postgres::MIGRATOR,
+    postgres::read_pool,
     redis::{Redis, Script},
     redis_dial::Topology,
     registry::Registry,

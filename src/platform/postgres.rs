@@ -30,10 +30,24 @@ pub async fn connect(url: &str, connections: u32) -> anyhow::Result<PgPool> {
     first.execute("SET client_min_messages = warning").await?;
     MIGRATOR.run(&mut first).await.context("cannot migrate the database")?;
     first.close().await?;
-    Ok(PgPoolOptions::new()
+    Ok(pool(options, connections, SESSION.to_owned()))
+}
+
+/// A pool that cannot write and gives a slow query up. `session` has further `SET` statements.
+pub fn read_pool(url: &str, connections: u32, session: &str) -> anyhow::Result<PgPool> {
+    let options = url.parse().context("`reads.replica_url` or `database_url` is not a Postgres URL")?;
+    let guards = "SET default_transaction_read_only = on; SET statement_timeout = '2s'";
+    Ok(pool(options, connections, format!("{SESSION}; {guards}; {session}")))
+}
+
+fn pool(options: PgConnectOptions, connections: u32, session: String) -> PgPool {
+    PgPoolOptions::new()
         .max_connections(connections)
         .acquire_timeout(PATIENCE / 2)
-        .after_connect(|connection, _| Box::pin(async move { connection.execute(SESSION).await.map(drop) }))
+        .after_connect(move |connection, _| {
+            let session = sqlx::AssertSqlSafe(session.clone());
+            Box::pin(async move { connection.execute(session).await.map(drop) })
+        })
         // A ping before every use would add a round trip to each batch.
         .test_before_acquire(false)
         .before_acquire(|connection, usage| {
@@ -44,7 +58,7 @@ pub async fn connect(url: &str, connections: u32) -> anyhow::Result<PgPool> {
                 Ok(true)
             })
         })
-        .connect_lazy_with(options))
+        .connect_lazy_with(options)
 }
 
 impl From<sqlx::Error> for Failure {

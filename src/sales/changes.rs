@@ -1,28 +1,59 @@
 //! The difference between two versions of a sale, for people and for the stores.
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
+use jiff::civil::Date;
 use serde::Serialize;
 use serde_json::{Value, json};
+use utoipa::ToSchema;
 
-use super::{Item, Sale, Supply};
-use crate::domain::{Cell, Currency, Sku};
+use super::{Item, Night, Sale, Supply};
+use crate::domain::{Cell, Currency, Sku, Stay};
 
 /// One value that an edit changes. `null` stands for "not there".
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Change {
     /// Such as `admission.rate` or `items.cap.stock`.
     pub path: String,
+    /// The first of a run of nights that all change so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<Date>,
+    /// The first night after that run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<Date>,
     pub before: Value,
     pub after: Value,
 }
 
+impl Change {
+    fn new(path: String, before: Value, after: Value) -> Self {
+        Self { path, from: None, until: None, before, after }
+    }
+
+    /// A name for each value that it changes: its path, or one for each of its nights.
+    pub fn values(&self) -> impl Iterator<Item = String> {
+        let run = self.from.zip(self.until).map(|(check_in, check_out)| Stay { check_in, check_out });
+        let nights = run.into_iter().flat_map(Stay::nights).map(|night| format!("{}@{night}", self.path));
+        nights.chain(run.is_none().then(|| self.path.clone()))
+    }
+}
+
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let place = match self.from.zip(self.until) {
+            Some((from, until)) if from.tomorrow().is_ok_and(|next| next == until) => {
+                format!("{} on {from}", self.path)
+            }
+            Some((from, until)) => format!("{} from {from} until {until}", self.path),
+            None => self.path.clone(),
+        };
         match (&self.before, &self.after) {
-            (Value::Null, after) => write!(f, "+ {}: {after}", self.path),
-            (before, Value::Null) => write!(f, "- {}: {before}", self.path),
-            (before, after) => write!(f, "~ {}: {before} -> {after}", self.path),
+            (Value::Null, after) => write!(f, "+ {place}: {after}"),
+            (before, Value::Null) => write!(f, "- {place}: {before}"),
+            (before, after) => write!(f, "~ {place}: {before} -> {after}"),
         }
     }
 }
@@ -52,36 +83,61 @@ impl Sale {
         changes
     }
 
-    pub fn changes(&self, old: Option<&Sale>) -> Vec<Change> {
+    /// Settings first. The changes of items are made as they are asked for, since there may be millions.
+    pub fn changes<'a>(&'a self, old: Option<&'a Sale>) -> impl Iterator<Item = Change> {
         let mut changes = Vec::new();
         compare("", &json!(old.map(|old| &old.settings)), &json!(self.settings), &mut changes);
         compare("paused", &json!(old.is_some_and(|old| old.paused)), &json!(self.paused), &mut changes);
-        for (sku, before, after) in self.changed_items(old) {
-            let [before, after] =
-                [before, after].map(|item| item.map_or(Value::Null, |item| shown(item, self.settings.currency)));
-            compare(&format!("items.{sku}"), &before, &after, &mut changes);
-        }
-        changes
+        let of_item = |(sku, before, after)| item_changes(sku, [before, after], self.settings.currency);
+        changes.into_iter().chain(self.changed_items(old).flat_map(of_item))
     }
 }
 
-fn shown(item: &Item, currency: Currency) -> Value {
-    let mut shown = json!({"name": item.name, "price": currency.format(item.price)});
-    match &item.supply {
-        Supply::Goods { total } => shown["stock"] = json!(total),
-        Supply::Nights(nights) => {
-            for (date, night) in nights {
-                shown[date.to_string()] = json!({
-                    "stock": night.stock(),
-                    "price": night.price.map(|price| currency.format(price)),
-                    "min_stay": Some(night.min_stay).filter(|nights| *nights > 1),
-                    "stop_sell": night.stop_sell.then_some(true),
-                    "out_of_service": Some(night.out_of_service).filter(|rooms| *rooms > 0),
-                });
+/// The name of a member, and how to show it.
+type Member<T> = (&'static str, fn(&T, Currency) -> Value);
+
+const ITEM_MEMBERS: [Member<Item>; 3] = [
+    ("name", |item, _| json!(item.name)),
+    ("price", |item, currency| json!(currency.format(item.price))),
+    ("stock", |item, _| if let Supply::Goods { total } = item.supply { json!(total) } else { Value::Null }),
+];
+
+const NIGHT_MEMBERS: [Member<Night>; 5] = [
+    ("stock", |night, _| json!(night.stock())),
+    ("price", |night, currency| json!(night.price.map(|price| currency.format(price)))),
+    ("min_stay", |night, _| json!(Some(night.min_stay).filter(|nights| *nights > 1))),
+    ("stop_sell", |night, _| json!(night.stop_sell.then_some(true))),
+    ("out_of_service", |night, _| json!(Some(night.out_of_service).filter(|rooms| *rooms > 0))),
+];
+
+fn item_changes(sku: &Sku, items: [Option<&Item>; 2], currency: Currency) -> Vec<Change> {
+    let mut changes = Vec::new();
+    for (name, show) in ITEM_MEMBERS {
+        let [before, after] = items.map(|item| item.map_or(Value::Null, |item| show(item, currency)));
+        if before != after {
+            changes.push(Change::new(format!("items.{sku}.{name}"), before, after));
+        }
+    }
+    let nights = items.map(|item| item.and_then(Item::nights));
+    let dates: BTreeSet<Date> = nights.iter().flatten().flat_map(|nights| nights.keys().copied()).collect();
+    for (name, show) in NIGHT_MEMBERS.into_iter().filter(|_| !dates.is_empty()) {
+        let path = format!("items.{sku}.nights.{name}");
+        for &date in &dates {
+            let [before, after] =
+                nights.map(|all| all.and_then(|all| all.get(&date)).map_or(Value::Null, |night| show(night, currency)));
+            let until = date.tomorrow().ok();
+            match changes.last_mut() {
+                _ if before == after => {}
+                Some(run)
+                    if (run.until, &run.path, &run.before, &run.after) == (Some(date), &path, &before, &after) =>
+                {
+                    run.until = until;
+                }
+                _ => changes.push(Change { from: Some(date), until, ..Change::new(path.clone(), before, after) }),
             }
         }
     }
-    shown
+    changes
 }
 
 fn compare(path: &str, before: &Value, after: &Value, changes: &mut Vec<Change>) {
@@ -89,9 +145,9 @@ fn compare(path: &str, before: &Value, after: &Value, changes: &mut Vec<Change>)
         return;
     }
     if !before.is_object() && !after.is_object() {
-        return changes.push(Change { path: path.to_owned(), before: before.clone(), after: after.clone() });
+        return changes.push(Change::new(path.to_owned(), before.clone(), after.clone()));
     }
-    let names: std::collections::BTreeSet<&String> =
+    let names: BTreeSet<&String> =
         [before, after].into_iter().filter_map(Value::as_object).flat_map(|members| members.keys()).collect();
     for name in names {
         let path = if path.is_empty() { name.clone() } else { format!("{path}.{name}") };

@@ -86,8 +86,9 @@ impl SaleDocument {
         ensure_field(room_types <= MAX_ROOM_TYPES, "items", format_args!("at most {MAX_ROOM_TYPES} may have nights"))?;
         let has_nights = room_types > 0;
         ensure_field(!has_nights || settings.timezone.is_some(), "timezone", "a sale with nights needs one")?;
-        if old.is_none() && !has_nights && !self.settings.contains_key("limit_per_buyer") {
-            settings.limit_per_buyer = Some(DEFAULT_LIMIT_PER_BUYER);
+        let default_limit = old.is_none_or(|old| old.limit_undecided) && !self.settings.contains_key("limit_per_buyer");
+        if default_limit {
+            settings.limit_per_buyer = (!has_nights).then_some(DEFAULT_LIMIT_PER_BUYER);
         }
         let version = old.map_or(1, |old| old.version + 1);
         // A whole document that repeats the starting rate must not undo the controller's work.
@@ -98,6 +99,7 @@ impl SaleDocument {
             version,
             paused: self.paused.unwrap_or(old.is_some_and(|old| old.paused)),
             rate_version: kept_rate.map_or(version, |old| old.rate_version),
+            limit_undecided: default_limit && items.is_empty(),
             settings,
             items,
         })

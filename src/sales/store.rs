@@ -16,6 +16,8 @@ const NO_NIGHT: Date = date(1, 1, 1);
 
 /// Rows in one statement, so that a large edit needs little memory on either side.
 const ROWS_PER_WRITE: usize = 20_000;
+/// More than a sale has items, so that those of a later edit come later.
+const POSITIONS_PER_VERSION: i64 = 1 << 24;
 
 /// The columns of `inventory` that define a night.
 #[derive(sqlx::FromRow)]
@@ -54,12 +56,12 @@ pub async fn existing(postgres: &PgPool, ids: &[SaleId]) -> Result<Vec<SaleId>> 
 
 pub async fn load(postgres: &PgPool, id: &SaleId) -> Result<Option<Sale>> {
     let mut snapshot = postgres.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
-    let head: Option<(i64, Json<SaleSettings>, bool, i64)> =
-        sqlx::query_as("SELECT version, settings, paused, rate_version FROM sales WHERE id = $1")
+    let head: Option<(i64, Json<SaleSettings>, bool, i64, bool)> =
+        sqlx::query_as("SELECT version, settings, paused, rate_version, limit_undecided FROM sales WHERE id = $1")
             .bind(id)
             .fetch_optional(&mut *snapshot)
             .await?;
-    let Some((version, Json(settings), paused, rate_version)) = head else { return Ok(None) };
+    let Some((version, Json(settings), paused, rate_version, limit_undecided)) = head else { return Ok(None) };
 
     let mut items: IndexMap<Sku, Item> = sqlx::query_as::<_, (Sku, Option<String>, Money)>(
         "SELECT sku, name, price FROM items WHERE sale = $1 ORDER BY position",
@@ -85,16 +87,23 @@ pub async fn load(postgres: &PgPool, id: &SaleId) -> Result<Option<Sale>> {
     }
     drop(cells);
     snapshot.commit().await?;
-    Ok(Some(Sale { id: id.clone(), version, settings, paused, rate_version, items }))
+    Ok(Some(Sale { id: id.clone(), version, settings, paused, rate_version, limit_undecided, items }))
 }
 
 /// Writes what differs between `old` and `new`. Returns false, having written nothing, if the
-/// stored sale is no longer `old`.
-pub async fn save(transaction: &mut PgConnection, old: Option<&Sale>, new: &Sale) -> Result<bool> {
-    let totals = new.total_changes(old);
+/// stored sale is no longer `old`. `totals` are its [`Sale::total_changes`].
+pub async fn save(
+    transaction: &mut PgConnection,
+    old: Option<&Sale>,
+    new: &Sale,
+    totals: &BTreeMap<Cell, i64>,
+    progress: &(dyn Fn(usize, usize) + Sync),
+) -> Result<bool> {
     let written = sqlx::query(
-        "INSERT INTO sales AS s (id, version, settings, paused, rate_version, unsold) VALUES ($1, $2, $3, $4, $5, $6)
-         ON CONFLICT (id) DO UPDATE SET version = $2, settings = $3, paused = $4, rate_version = $5, unsold = s.unsold + $6
+        "INSERT INTO sales AS s (id, version, settings, paused, rate_version, unsold, limit_undecided)
+         VALUES ($1, $2, $3, $4, $5, $6, $7)
+         ON CONFLICT (id) DO UPDATE
+         SET version = $2, settings = $3, paused = $4, rate_version = $5, unsold = s.unsold + $6, limit_undecided = $7
          WHERE s.version = $2 - 1",
     )
     .bind(&new.id)
@@ -103,12 +112,13 @@ pub async fn save(transaction: &mut PgConnection, old: Option<&Sale>, new: &Sale
     .bind(new.paused)
     .bind(new.rate_version)
     .bind(totals.values().sum::<i64>())
+    .bind(new.limit_undecided)
     .execute(&mut *transaction)
     .await?;
     if written.rows_affected() == 0 {
         return Ok(false);
     }
-    refuse_below_committed(transaction, &new.id, &totals).await?;
+    refuse_below_committed(transaction, &new.id, totals).await?;
 
     let (mut kept, mut removed) = (Vec::new(), Vec::new());
     for (sku, before, after) in new.changed_items(old) {
@@ -127,16 +137,26 @@ pub async fn save(transaction: &mut PgConnection, old: Option<&Sale>, new: &Sale
         .execute(&mut *transaction)
         .await?;
     }
-    save_items(transaction, &new.id, &kept).await?;
     remove_nights(transaction, &new.id, &kept).await?;
-    save_cells(transaction, &new.id, &kept).await?;
+    let (items, cells) = (changed_items(&kept), changed_cells(&kept));
+    let (mut done, rows) = (0, items.len() + cells.len());
+    for chunk in items.chunks(ROWS_PER_WRITE) {
+        save_items(transaction, &new.id, chunk, new.version * POSITIONS_PER_VERSION + done as i64).await?;
+        done += chunk.len();
+        progress(done, rows);
+    }
+    for chunk in cells.chunks(ROWS_PER_WRITE) {
+        save_cells(transaction, &new.id, chunk).await?;
+        done += chunk.len();
+        progress(done, rows);
+    }
     if old.into_iter().chain([new]).any(|sale| sale.room_types().next().is_some()) {
         hotel::list(transaction, new).await?;
     }
     Ok(true)
 }
 
-async fn refuse_below_committed(
+pub async fn refuse_below_committed(
     transaction: &mut PgConnection,
     id: &SaleId,
     totals: &BTreeMap<Cell, i64>,
@@ -167,34 +187,21 @@ async fn refuse_below_committed(
 /// An item that an edit keeps or adds: before, and after.
 type Kept<'a> = (&'a Sku, Option<&'a Item>, &'a Item);
 
-async fn save_items(transaction: &mut PgConnection, id: &SaleId, items: &[Kept<'_>]) -> Result<()> {
-    let differs =
-        |(_, before, item): &&Kept| before.is_none_or(|old| (&old.name, old.price) != (&item.name, item.price));
-    let changed: Vec<&Kept> = items.iter().filter(differs).collect();
-    if changed.is_empty() {
-        return Ok(());
-    }
-    let mut position: i64 = sqlx::query_scalar("SELECT coalesce(max(position), 0) FROM items WHERE sale = $1")
-        .bind(id)
-        .fetch_one(&mut *transaction)
-        .await?;
-    for chunk in changed.chunks(ROWS_PER_WRITE) {
-        let (skus, names, prices): (Vec<_>, Vec<_>, Vec<_>) =
-            chunk.iter().map(|(sku, _, item)| (*sku, item.name.as_deref(), item.price)).collect();
-        sqlx::query(
-            "INSERT INTO items (sale, sku, name, price, position)
-             SELECT $1, sku, name, price, $5 + n FROM unnest($2, $3, $4) WITH ORDINALITY AS item (sku, name, price, n)
-             ON CONFLICT (sale, sku) DO UPDATE SET name = excluded.name, price = excluded.price",
-        )
-        .bind(id)
-        .bind(skus)
-        .bind(names)
-        .bind(prices)
-        .bind(position)
-        .execute(&mut *transaction)
-        .await?;
-        position += chunk.len() as i64;
-    }
+fn changed_items<'a>(items: &[Kept<'a>]) -> Vec<(&'a Sku, &'a Item)> {
+    let differs = |(_, old, item): &&Kept| old.is_none_or(|old| (&old.name, old.price) != (&item.name, item.price));
+    items.iter().filter(differs).map(|(sku, _, item)| (*sku, *item)).collect()
+}
+
+/// New items get the positions after `position`.
+async fn save_items(transaction: &mut PgConnection, id: &SaleId, items: &[(&Sku, &Item)], position: i64) -> Result<()> {
+    let (skus, names, prices): (Vec<_>, Vec<_>, Vec<_>) =
+        items.iter().map(|(sku, item)| (*sku, item.name.as_deref(), item.price)).collect();
+    let query = sqlx::query(
+        "INSERT INTO items (sale, sku, name, price, position)
+         SELECT $1, sku, name, price, $5 + n FROM unnest($2, $3, $4) WITH ORDINALITY AS item (sku, name, price, n)
+         ON CONFLICT (sale, sku) DO UPDATE SET name = excluded.name, price = excluded.price",
+    );
+    query.bind(id).bind(skus).bind(names).bind(prices).bind(position).execute(transaction).await?;
     Ok(())
 }
 
@@ -216,7 +223,7 @@ async fn remove_nights(transaction: &mut PgConnection, id: &SaleId, items: &[Kep
     Ok(())
 }
 
-async fn save_cells(transaction: &mut PgConnection, id: &SaleId, items: &[Kept<'_>]) -> Result<()> {
+fn changed_cells<'a>(items: &[Kept<'a>]) -> Vec<(&'a Sku, Date, Night)> {
     let mut cells = Vec::new();
     for (sku, before, item) in items {
         match &item.supply {
@@ -232,25 +239,27 @@ async fn save_cells(transaction: &mut PgConnection, id: &SaleId, items: &[Kept<'
             }
         }
     }
-    for chunk in cells.chunks(ROWS_PER_WRITE) {
-        let nights = || chunk.iter().map(|(.., night)| night);
-        sqlx::query(
-            "INSERT INTO inventory (sale, sku, night, total, out_of_service, price, min_stay, stop_sell)
-             SELECT $1, * FROM unnest($2, $3, $4, $5, $6, $7, $8)
-             ON CONFLICT (sale, sku, night) DO UPDATE SET
-                 total = excluded.total, out_of_service = excluded.out_of_service, price = excluded.price,
-                 min_stay = excluded.min_stay, stop_sell = excluded.stop_sell",
-        )
-        .bind(id)
-        .bind(chunk.iter().map(|(sku, ..)| *sku).collect::<Vec<_>>())
-        .bind(chunk.iter().map(|(_, date, _)| date.to_sqlx()).collect::<Vec<_>>())
-        .bind(nights().map(|night| night.total.cast_signed()).collect::<Vec<_>>())
-        .bind(nights().map(|night| night.out_of_service.cast_signed()).collect::<Vec<_>>())
-        .bind(nights().map(|night| night.price).collect::<Vec<_>>())
-        .bind(nights().map(|night| night.min_stay.cast_signed()).collect::<Vec<_>>())
-        .bind(nights().map(|night| night.stop_sell).collect::<Vec<_>>())
-        .execute(&mut *transaction)
-        .await?;
-    }
+    cells
+}
+
+async fn save_cells(transaction: &mut PgConnection, id: &SaleId, chunk: &[(&Sku, Date, Night)]) -> Result<()> {
+    let nights = || chunk.iter().map(|(.., night)| night);
+    sqlx::query(
+        "INSERT INTO inventory (sale, sku, night, total, out_of_service, price, min_stay, stop_sell)
+         SELECT $1, * FROM unnest($2, $3, $4, $5, $6, $7, $8)
+         ON CONFLICT (sale, sku, night) DO UPDATE SET
+             total = excluded.total, out_of_service = excluded.out_of_service, price = excluded.price,
+             min_stay = excluded.min_stay, stop_sell = excluded.stop_sell",
+    )
+    .bind(id)
+    .bind(chunk.iter().map(|(sku, ..)| *sku).collect::<Vec<_>>())
+    .bind(chunk.iter().map(|(_, date, _)| date.to_sqlx()).collect::<Vec<_>>())
+    .bind(nights().map(|night| night.total.cast_signed()).collect::<Vec<_>>())
+    .bind(nights().map(|night| night.out_of_service.cast_signed()).collect::<Vec<_>>())
+    .bind(nights().map(|night| night.price).collect::<Vec<_>>())
+    .bind(nights().map(|night| night.min_stay.cast_signed()).collect::<Vec<_>>())
+    .bind(nights().map(|night| night.stop_sell).collect::<Vec<_>>())
+    .execute(transaction)
+    .await?;
     Ok(())
 }

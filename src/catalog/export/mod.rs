@@ -1,0 +1,149 @@
+//! Streams a sale's orders, payments and stock as CSV.
+//!
+//! Each page is a query of its own. One long snapshot would let a slow download keep Postgres from
+//! cleaning up the rows that a running sale rewrites.
+
+mod orders;
+mod payments;
+mod sheet;
+mod stock;
+
+use std::sync::Arc;
+
+use async_stream::try_stream;
+use axum::{
+    body::Body,
+    extract::State,
+    http::header,
+    response::{IntoResponse, Response},
+};
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, stream::BoxStream};
+use jiff::Timestamp;
+use secrecy::ExposeSecret;
+use serde::{Deserialize, Serialize};
+use sqlx::{FromRow, PgPool, postgres::PgRow};
+use utoipa::ToSchema;
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use self::sheet::Sheet;
+use crate::{
+    config::{self, Settings},
+    domain::{Result, SaleId},
+    http::Path,
+    ledger::{Reservation, Status},
+    platform::read_pool,
+    reconciler::LiveSales,
+    sales::Sale,
+};
+
+const ROWS_PER_READ: i64 = 1000;
+const CONNECTIONS: u32 = 2;
+/// A sale outgrows the planner's statistics, and a page must follow the key whatever they say.
+const SESSION: &str = "SET enable_seqscan = off; SET enable_bitmapscan = off";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Export {
+    /// Every reservation that was confirmed, line by line
+    #[serde(alias = "orders.csv")]
+    Orders,
+    /// The same columns for every reservation, whatever became of it
+    #[serde(alias = "reservations.csv")]
+    Reservations,
+    /// Every attempt to pay, and every refund
+    #[serde(alias = "payments.csv")]
+    Payments,
+    /// What is held, sold and available, by item and night
+    #[serde(alias = "stock.csv")]
+    Stock,
+}
+
+#[derive(Clone)]
+pub struct Exports {
+    /// Of the primary, since a replica's totals could trail the audit's.
+    postgres: PgPool,
+    sales: LiveSales,
+}
+
+impl Exports {
+    pub fn new(settings: &Settings, sales: LiveSales) -> anyhow::Result<Self> {
+        let url = config::required(&settings.database_url, "database_url")?;
+        Ok(Self { postgres: read_pool(url.expose_secret(), CONNECTIONS, SESSION)?, sales })
+    }
+
+    /// The file in pieces. It has every hold that was granted before this call.
+    pub async fn csv(&self, id: &SaleId, export: Export) -> Result<BoxStream<'static, Result<Bytes>>> {
+        let live = self.sales.get(id).await?;
+        live.flush().await?;
+        let (postgres, sale) = (self.postgres.clone(), live.current().await?);
+        let was_confirmed = |order: &Reservation| matches!(order.status, Status::Confirmed | Status::Refunded);
+        Ok(match export {
+            Export::Orders => pages::<orders::Order>(postgres, sale, was_confirmed).boxed(),
+            Export::Reservations => pages::<orders::Order>(postgres, sale, |_| true).boxed(),
+            Export::Payments => pages::<payments::Payments>(postgres, sale, |_| true).boxed(),
+            Export::Stock => stock::statement(postgres, sale).boxed(),
+        })
+    }
+
+    /// The file as a download. A failure on the way breaks the connection, so that a part of the file
+    /// is never taken for the whole.
+    pub async fn download(&self, id: &SaleId, export: Export) -> Result<Response> {
+        let headers = [
+            (header::CONTENT_TYPE, "text/csv; charset=utf-8".to_owned()),
+            (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{id}-{}.csv\"", name_of(export))),
+        ];
+        Ok((headers, Body::from_stream(self.csv(id, export).await?)).into_response())
+    }
+
+    pub fn routes(&self) -> OpenApiRouter {
+        OpenApiRouter::new().routes(routes!(export)).with_state(self.clone())
+    }
+}
+
+/// Orders, payments or a stock statement as CSV
+#[utoipa::path(get, path = "/v1/admin/sales/{sale}/export/{export}", tag = "admin",
+    params(("sale" = SaleId, Path), ("export" = inline(Export), Path)),
+    responses((status = 200, content_type = "text/csv", body = String)))]
+async fn export(State(exports): State<Exports>, Path((sale, export)): Path<(SaleId, Export)>) -> Result<Response> {
+    exports.download(&sale, export).await
+}
+
+/// The rows that one reservation gives an export.
+trait ByReservation: for<'r> FromRow<'r, PgRow> + Send + Unpin {
+    /// Takes the sale, the first place and the size of the page.
+    const QUERY: &'static str;
+
+    fn header(sale: &Sale) -> Vec<String>;
+    fn reservation(&self) -> &Reservation;
+    fn write(&self, sale: &Sale, sheet: &mut Sheet) -> Result<()>;
+}
+
+fn pages<T: ByReservation>(
+    postgres: PgPool,
+    sale: Arc<Sale>,
+    wanted: fn(&Reservation) -> bool,
+) -> impl Stream<Item = Result<Bytes>> {
+    try_stream! {
+        yield Sheet::header(T::header(&sale))?;
+        let mut from = i64::MIN;
+        loop {
+            let page = sqlx::query_as(T::QUERY).bind(&sale.id).bind(from).bind(ROWS_PER_READ);
+            let rows: Vec<T> = page.fetch_all(&postgres).await?;
+            let Some(last) = rows.last() else { break };
+            from = last.reservation().id.place().0 + 1;
+            let mut sheet = Sheet::new();
+            rows.iter().filter(|row| wanted(row.reservation())).try_for_each(|row| row.write(&sale, &mut sheet))?;
+            yield sheet.finish()?;
+        }
+    }
+}
+
+fn confirmed_at(order: &Reservation) -> Option<Timestamp> {
+    order.history.iter().find(|step| step.status == Status::Confirmed).map(|step| step.at)
+}
+
+/// A variant's name in the API.
+fn name_of(variant: impl Serialize) -> String {
+    serde_json::json!(variant).as_str().unwrap_or_default().to_owned()
+}

@@ -1,0 +1,76 @@
+//! The payments export: a row for each attempt to pay and each refund. `net` sums to the money kept.
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use sqlx::{FromRow, types::Json};
+
+use super::{ByReservation, sheet::Sheet};
+use crate::{
+    domain::{Money, Result},
+    ledger::Reservation,
+    sales::Sale,
+};
+
+const COLUMNS: &str = "reservation reference kind status at amount net currency provider_reference reason";
+
+#[derive(FromRow)]
+pub struct Payments {
+    #[sqlx(flatten)]
+    reservation: Reservation,
+    attempts: Option<Json<Vec<Movement>>>,
+    refunds: Option<Json<Vec<Movement>>>,
+}
+
+#[derive(Deserialize)]
+struct Movement {
+    status: String,
+    at: Timestamp,
+    amount: Money,
+    provider_reference: Option<String>,
+    reason: Option<String>,
+}
+
+impl ByReservation for Payments {
+    const QUERY: &str = "
+        SELECT r.*,
+            (SELECT json_agg(json_build_array(
+                        CASE answer WHEN 'confirmed' THEN 'succeeded' ELSE coalesce(answer::text, 'pending') END,
+                        updated_at, amount, intent, reason) ORDER BY attempt)
+             FROM payments WHERE sale = $1 AND place = r.place) AS attempts,
+            (SELECT json_agg(json_build_array(status, created_at, amount, provider_id, NULL) ORDER BY number)
+             FROM refunds WHERE sale = $1 AND place = r.place) AS refunds
+        FROM reservations r WHERE sale = $1 AND place >= $2 ORDER BY place LIMIT $3";
+
+    fn header(_: &Sale) -> Vec<String> {
+        COLUMNS.split(' ').map(String::from).collect()
+    }
+
+    fn reservation(&self) -> &Reservation {
+        &self.reservation
+    }
+
+    fn write(&self, sale: &Sale, sheet: &mut Sheet) -> Result<()> {
+        let (order, currency) = (&self.reservation, sale.settings.currency);
+        let [attempts, refunds] =
+            [&self.attempts, &self.refunds].map(|list| list.as_ref().map_or(&[][..], |list| list));
+        // Where the shop took the money, its confirmation is the only record of the payment.
+        let by_shop =
+            super::confirmed_at(order).filter(|_| attempts.iter().all(|attempt| attempt.status != "succeeded"));
+        let by_shop = by_shop.map(|at| Movement {
+            status: "succeeded".to_owned(),
+            at,
+            amount: order.cart.total(),
+            provider_reference: order.payment_reference.clone(),
+            reason: None,
+        });
+        let payments = attempts.iter().chain(&by_shop).map(|payment| ("payment", 1, payment));
+        for (kind, sign, movement) in payments.chain(refunds.iter().map(|refund| ("refund", -1, refund))) {
+            let net = Money(if movement.status == "succeeded" { sign * movement.amount.0 } else { 0 });
+            sheet.value(order.id).optional(order.reference.as_ref()).value(kind).value(&movement.status);
+            sheet.value(movement.at).value(currency.format(movement.amount)).value(currency.format(net));
+            sheet.value(currency.code()).text(movement.provider_reference.as_deref()).text(movement.reason.as_deref());
+            sheet.end_row()?;
+        }
+        Ok(())
+    }
+}

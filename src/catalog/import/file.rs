@@ -1,0 +1,149 @@
+//! Turns a file into an edit of a sale, without any I/O.
+
+use jiff::{Timestamp, tz::TimeZone};
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{
+    ImportOptions, MAX_FILE_BYTES, Progress, Remark,
+    columns::{Columns, Field, Mapping},
+    delimited, hotel, products,
+    reading::Reading,
+    shopify,
+    table::{Table, too_large},
+    workbook,
+};
+use crate::{
+    domain::{Code, Refusal},
+    sales::{Sale, SaleDocument},
+};
+
+const ZIP: &[u8] = b"PK\x03\x04";
+/// Begins an xls file, and an xlsx file with a password.
+const COMPOUND_FILE: &[u8] = b"\xd0\xcf\x11\xe0";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Format {
+    Plain,
+    ShopifyProducts,
+    ShopifyInventory,
+    Woocommerce,
+    Hotel,
+}
+
+impl Format {
+    fn of(table: &Table, sale: &Sale) -> Self {
+        let columns = &table.columns;
+        let has = |field| columns.has(field);
+        // A date beside goods is the day of an event or of a count, and then each SKU has one.
+        let has_several_dates = || {
+            let mut dates = FxHashMap::default();
+            let mut rows = table.rows().map(|row| (row.text(Field::Sku), row.text(Field::Date)));
+            rows.any(|(sku, date)| !sku.is_empty() && *dates.entry(sku).or_insert(date) != date)
+        };
+        let says_nights = columns.named.contains(&Field::Date) || has(Field::MinStay) || has(Field::StopSell);
+        let dated = has(Field::Date) && (says_nights || sale.room_types().next().is_some() || has_several_dates());
+        match (has(Field::Handle), has(Field::Price)) {
+            (true, true) => Self::ShopifyProducts,
+            (true, false) => Self::ShopifyInventory,
+            _ if dated || columns.speak_of_rooms() => Self::Hotel,
+            _ if has(Field::Type) && (has(Field::Parent) || has(Field::Id)) => Self::Woocommerce,
+            _ => Self::Plain,
+        }
+    }
+
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::Plain => "a plain sheet",
+            Self::ShopifyProducts => "a Shopify product export",
+            Self::ShopifyInventory => "a Shopify inventory export",
+            Self::Woocommerce => "a WooCommerce export",
+            Self::Hotel => "a hotel sheet",
+        }
+    }
+}
+
+/// How a file was understood.
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct Account {
+    pub format: Format,
+    /// The rows under the header that are not empty.
+    pub rows: usize,
+    pub skipped: Vec<Remark>,
+    /// Rows that were taken, but not quite as written.
+    pub adjusted: Vec<Remark>,
+    pub ignored_columns: Vec<String>,
+}
+
+/// The document sets totals, so applying it any number of times never undoes a sale.
+pub fn read(
+    bytes: &[u8],
+    options: &ImportOptions,
+    sale: &Sale,
+    now: Timestamp,
+    progress: &Progress,
+) -> Result<(SaleDocument, Account), Refusal> {
+    let mapping = Mapping::new(options)?;
+    let mut table = if bytes.len() > MAX_FILE_BYTES {
+        return Err(too_large(format_args!("{MAX_FILE_BYTES} bytes")));
+    } else if bytes.starts_with(COMPOUND_FILE) {
+        let why = "the file is an old xls workbook or has a password; save it as plain xlsx or CSV";
+        return Err(Code::InvalidRequest.because(why));
+    } else if bytes.starts_with(ZIP) {
+        workbook::read(bytes, options, &mapping, progress)?
+    } else {
+        delimited::read(bytes, options, &mapping, progress)?
+    };
+
+    let format = Format::of(&table, sale);
+    let (fields, required): (&[Field], &[Field]) = match format {
+        Format::Plain | Format::Woocommerce => (products::FIELDS, &[]),
+        Format::ShopifyProducts => (shopify::FIELDS, &[]),
+        Format::ShopifyInventory => (shopify::FIELDS, &[Field::Stock]),
+        Format::Hotel => (hotel::FIELDS, &[Field::Sku, Field::Date]),
+    };
+    table.columns.keep(fields)?;
+    required.iter().try_for_each(|field| table.columns.require(*field))?;
+
+    let zone = sale.settings.zone();
+    let day = |moment| zone.as_ref().unwrap_or(&TimeZone::UTC).to_datetime(moment).date();
+    let reading = Reading::new(&table, options, sale, progress)?;
+    let items = match format {
+        Format::Plain | Format::Woocommerce => {
+            products::read(&reading, format, day(sale.settings.opens_at.unwrap_or(now).max(now)))?
+        }
+        Format::ShopifyProducts | Format::ShopifyInventory => shopify::read(&reading, format)?,
+        Format::Hotel if zone.is_none() => {
+            return Err(Refusal::invalid("timezone", "the file has nights, so the sale needs one"));
+        }
+        Format::Hotel => hotel::read(&reading, day(now))?,
+    };
+
+    let columns = &table.columns;
+    let ignored = columns.headers.iter().enumerate().filter(|(at, header)| !columns.is_read(*at) && !header.is_empty());
+    let account = Account {
+        format,
+        rows: table.rows().len(),
+        skipped: reading.skipped.into_list(),
+        adjusted: reading.adjusted.into_list(),
+        ignored_columns: ignored.map(|(_, header)| header.clone()).collect(),
+    };
+    if items.is_empty() {
+        return Err(nothing_to_import(account, columns));
+    }
+    Ok((SaleDocument { items: Some(items), ..SaleDocument::default() }, account))
+}
+
+fn nothing_to_import(account: Account, columns: &Columns) -> Refusal {
+    let reasons = account.skipped.iter().map(|remark| format!("row {}: {}", remark.rows[0], remark.reason));
+    let missing = [Field::Stock, Field::Price].map(|field| columns.require(field).err().map(|refusal| refusal.detail));
+    let why = match account.rows {
+        0 => "the file has a header but no rows".to_owned(),
+        _ => reasons
+            .chain(missing.into_iter().flatten())
+            .fold("every row was skipped".to_owned(), |all, one| all + "\n" + &one),
+    };
+    Code::InvalidRequest.because(why).with("skipped", account.skipped)
+}

@@ -1,0 +1,209 @@
+//! Reads a hotel's sheet: a row for each room type and night, and perhaps for each rate plan.
+
+use std::collections::{BTreeMap, btree_map::Entry};
+
+use indexmap::IndexMap;
+use jiff::civil::Date;
+use rustc_hash::FxHashMap;
+
+use super::{
+    columns::Field,
+    dates::Dates,
+    reading::{Reading, folded, item_name},
+    table::{Cell, Row, Unreadable},
+};
+use crate::{
+    domain::{Money, Refusal, Sku},
+    sales::{
+        Item, ItemDocument, NightsDocument,
+        nights::{MAX_NIGHTS, MAX_STAY_NIGHTS},
+    },
+};
+
+pub const FIELDS: &[Field] = {
+    use Field::*;
+    &[Sku, Name, Price, Stock, Currency, Location, Status, Date, RatePlan, MinStay, StopSell, OutOfService]
+};
+
+struct RoomType<'a> {
+    sku: Sku,
+    /// Its rate plan is the one that is sold.
+    first: Row<'a>,
+    nights: BTreeMap<Date, NightRow<'a>>,
+}
+
+/// `None` leaves a value as it is. An empty cell in a rule's column lifts the rule.
+struct NightRow<'a> {
+    row: Row<'a>,
+    rooms: Option<u32>,
+    price: Option<Money>,
+    min_stay: Option<u16>,
+    stop_sell: Option<bool>,
+    out_of_service: Option<u32>,
+}
+
+/// `today` is the hotel's.
+pub fn read(reading: &Reading, today: Date) -> Result<Vec<ItemDocument>, Refusal> {
+    let Reading { table, sale, skipped, .. } = reading;
+    let dates = Dates::new(reading.options.date_order, table.rows().map(|row| row.text(Field::Date)));
+    let mut by_name: FxHashMap<String, Option<&Sku>> = FxHashMap::default();
+    for (sku, name) in sale.room_types().filter_map(|(sku, item, _)| Some((sku, item.name.as_ref()?))) {
+        by_name.entry(folded(name)).and_modify(|shared| *shared = None).or_insert(Some(sku));
+    }
+
+    let mut room_types: IndexMap<String, RoomType> = IndexMap::new();
+    let mut hotel = None;
+    reading.each_row(|row| {
+        let text = row.text(Field::Sku);
+        let date = match row.read(Field::Date, |cell| dates.read(cell.text))? {
+            None if text.is_empty() || row.text(Field::Stock).is_empty() => None,
+            None => return Err(row.refuse(Field::Date, "is empty, and each row needs its date")),
+            Some(_) if text.is_empty() => {
+                return Err(row.refuse(Field::Sku, "is empty, and each row needs its room type"));
+            }
+            date => date,
+        };
+        let Some(date) = date.filter(|date| *date >= today) else {
+            skipped.add(row, if date.is_some() { "a night in the past" } else { "no date" });
+            return Ok(());
+        };
+        let place = row.text(Field::Location);
+        if !place.is_empty() && !hotel.get_or_insert(place).eq_ignore_ascii_case(place) {
+            let why = "is a second hotel, and a sale is one hotel; choose with --location";
+            return Err(row.refuse(Field::Location, Unreadable::without("location", why)));
+        }
+        let sku = match reading.known_sku(text).or_else(|| *by_name.get(&folded(text))?) {
+            Some(sku) => sku.clone(),
+            None => reading.sku(text).map_err(|fault| row.refuse(Field::Sku, fault))?,
+        };
+        let new = || RoomType { sku: sku.clone(), first: row, nights: BTreeMap::new() };
+        room_types.entry(reading.identity(sku.as_str())).or_insert_with(new).add(reading, date, night(reading, row)?)
+    })?;
+    room_types.into_values().filter_map(|room_type| room_type.into_item(reading).transpose()).collect()
+}
+
+fn night<'a>(reading: &Reading, row: Row<'a>) -> Result<NightRow<'a>, Refusal> {
+    let (columns, numbers) = (&reading.table.columns, &reading.numbers);
+    for &column in &columns.restrictions {
+        let cell = row.cell_at(column);
+        if !cell.text.is_empty() && is_closed(cell) != Ok(false) {
+            let header = &columns.headers[column];
+            let why = format!(
+                "looks like a rule that rushgate cannot enforce; to sell without it, add --ignore \"{header}\""
+            );
+            return Err(row.refuse_at(column, Unreadable::without("ignore", why)));
+        }
+    }
+    let min_stay = row.read(Field::MinStay, |cell| {
+        let nights = u16::try_from(numbers.count(cell)?).ok().filter(|nights| *nights <= MAX_STAY_NIGHTS);
+        nights.ok_or_else(|| format!("is more than {MAX_STAY_NIGHTS} nights").into())
+    })?;
+    let by_status = row.read(Field::Status, |cell| match cell.text.to_lowercase().as_str() {
+        "open" | "available" | "active" => Ok(false),
+        "closed" | "close" | "stop" | "stop sell" | "stop sale" | "sold out" => Ok(true),
+        _ => Err(Unreadable::without("ignore", "is neither `open` nor `closed`; change it, or see --ignore")),
+    })?;
+    let stopped = row.read(Field::StopSell, is_closed)? == Some(true) || by_status == Some(true);
+    let out_of_service = row.read(Field::OutOfService, |cell| numbers.count(cell))?;
+    Ok(NightRow {
+        row,
+        rooms: row.read(Field::Stock, |cell| numbers.count(cell))?,
+        price: row.read(Field::Price, |cell| numbers.price(cell))?,
+        min_stay: columns.has(Field::MinStay).then(|| min_stay.unwrap_or(1).max(1)),
+        stop_sell: (columns.has(Field::StopSell) || columns.has(Field::Status)).then_some(stopped),
+        out_of_service: columns.has(Field::OutOfService).then(|| out_of_service.unwrap_or(0)),
+    })
+}
+
+fn is_closed(cell: Cell) -> Result<bool, Unreadable> {
+    match cell.text.to_lowercase().as_str() {
+        "yes" | "y" | "true" | "1" | "1.0" | "x" | "closed" | "stop" | "stop sell" => Ok(true),
+        "no" | "n" | "false" | "0" | "0.0" | "-" | "open" | "none" => Ok(false),
+        _ => Err("is neither yes nor no".into()),
+    }
+}
+
+impl<'a> RoomType<'a> {
+    fn add(&mut self, reading: &Reading, date: Date, mut night: NightRow<'a>) -> Result<(), Refusal> {
+        let row = night.row;
+        let kept = match self.nights.entry(date) {
+            Entry::Occupied(kept) => kept.into_mut(),
+            Entry::Vacant(place) => {
+                place.insert(night);
+                let too_many = || row.refuse(Field::Sku, format!("has more than {MAX_NIGHTS} nights"));
+                return if self.nights.len() > MAX_NIGHTS { Err(too_many()) } else { Ok(()) };
+            }
+        };
+        // The rows of one night are the same rooms, so they are never summed and must agree.
+        let disagreement = [
+            (Field::Stock, kept.rooms.zip(night.rooms).is_some_and(|(first, second)| first != second)),
+            (Field::MinStay, kept.min_stay != night.min_stay),
+            (Field::StopSell, kept.stop_sell != night.stop_sell && reading.table.columns.has(Field::StopSell)),
+            (Field::Status, kept.stop_sell != night.stop_sell),
+            (Field::OutOfService, kept.out_of_service != night.out_of_service),
+        ];
+        if let Some((field, _)) = disagreement.into_iter().find(|(_, differs)| *differs) {
+            let why = format!("differs from row {}, which has the same rooms and night", kept.row.number());
+            let why = format!("{why}; remove one row, or choose a plan with --rate-plan");
+            return Err(row.refuse(field, Unreadable::without("rate_plan", why)));
+        }
+        let is_sold = |night: &NightRow| night.row.text(Field::RatePlan) == self.first.text(Field::RatePlan);
+        if is_sold(&night) && !is_sold(kept) {
+            std::mem::swap(kept, &mut night);
+        }
+        kept.rooms = kept.rooms.or(night.rooms);
+        reading
+            .skipped
+            .add(night.row, "the same rooms at another rate; the first plan is sold unless --rate-plan is set");
+        Ok(())
+    }
+
+    fn into_item(mut self, reading: &Reading) -> Result<Option<ItemDocument>, Refusal> {
+        let (old, currency) = (reading.sale.items.get(&self.sku), reading.sale.settings.currency);
+        if old.is_some_and(|old| old.nights().is_none()) {
+            return Err(self.first.refuse(Field::Sku, "is not sold by the night"));
+        }
+        let old_night = |date: &Date| old.and_then(Item::nights)?.get(date);
+        // Only a sheet without prices falls back on the room type's: an empty cell is not a rate.
+        let needs_price = old.is_none() || reading.table.columns.has(Field::Price);
+        self.nights.retain(|date, night| {
+            let (rooms, price) = (night.rooms.is_some(), night.price.is_some());
+            let rules = night.min_stay.is_some() || night.stop_sell.is_some() || night.out_of_service.is_some();
+            let reason = match old_night(date) {
+                Some(_) if rooms || price || rules => return true,
+                Some(_) => "neither a price nor a number of rooms",
+                None if !rooms => "a new night without a number of rooms, so not for sale",
+                None if !price && needs_price => "a new night without a price, so not for sale",
+                None => return true,
+            };
+            reading.skipped.add(night.row, reason);
+            false
+        });
+
+        let mut ranges = Vec::with_capacity(self.nights.len());
+        for (date, night) in &self.nights {
+            let rooms = night.rooms.or(old_night(date).map(|old| old.stock())).unwrap_or(0);
+            let unusable = night.out_of_service.or(old_night(date).map(|old| old.out_of_service)).unwrap_or(0);
+            if unusable > rooms {
+                let field = if night.rooms.is_some() { Field::Stock } else { Field::OutOfService };
+                return Err(night.row.refuse(field, format!("would leave {unusable} of {rooms} rooms out of service")));
+            }
+            ranges.push(NightsDocument {
+                from: *date,
+                until: date.tomorrow().unwrap_or(*date),
+                stock: night.rooms,
+                price: night.price.map(|price| currency.format(price)),
+                min_stay: night.min_stay,
+                stop_sell: night.stop_sell,
+                out_of_service: night.out_of_service,
+                remove: false,
+            });
+        }
+        let lowest = self.nights.values().filter_map(|night| night.price).min().filter(|_| old.is_none());
+        let name = self.first.text(Field::Name);
+        let name = item_name(self.first, if name == self.first.text(Field::Sku) { "" } else { name })?;
+        let price = lowest.map(|price| currency.format(price));
+        let nights = Some(ranges).filter(|ranges| !ranges.is_empty());
+        Ok(nights.is_some().then_some(ItemDocument { sku: self.sku, name, price, stock: None, nights, remove: false }))
+    }
+}

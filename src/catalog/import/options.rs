@@ -1,0 +1,59 @@
+//! What an operator can say about a file. The command's flags and the endpoint's query share it.
+
+use clap::{Args, ValueEnum};
+use serde::Deserialize;
+use utoipa::{IntoParams, ToSchema};
+
+#[derive(Clone, Debug, Default, Args, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct ImportOptions {
+    /// Show what would change, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// The decimal mark, where a number such as 1,800 leaves it open
+    #[arg(long, value_name = "MARK")]
+    #[param(inline)]
+    pub decimal: Option<DecimalMark>,
+    /// The order of day and month, where a date such as 01-05-2027 leaves it open
+    #[arg(long, value_name = "ORDER")]
+    #[param(inline)]
+    pub date_order: Option<DateOrder>,
+    /// Which header holds what, such as "sku=Artikelnummer,stock=Bestand"
+    #[arg(long, value_name = "FIELD=HEADER,...")]
+    pub columns: Option<String>,
+    /// Headers of columns to leave out, separated by commas
+    #[arg(long, value_name = "HEADER,...")]
+    pub ignore: Option<String>,
+    /// The sheet of a workbook that has several with stock
+    #[arg(long, value_name = "NAME")]
+    pub sheet: Option<String>,
+    /// The encoding of a CSV file that is neither UTF-8 nor marked, such as windows-1252 or shift_jis
+    #[arg(long, value_name = "NAME")]
+    pub encoding: Option<String>,
+    /// Read only the rows of this location or hotel
+    #[arg(long, value_name = "NAME")]
+    pub location: Option<String>,
+    /// Read only the rows of this rate plan
+    #[arg(long, value_name = "NAME")]
+    pub rate_plan: Option<String>,
+    /// The stock of a new item whose row has no quantity, instead of skipping it
+    #[arg(long, value_name = "UNITS")]
+    pub default_stock: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum DecimalMark {
+    Point,
+    Comma,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum DateOrder {
+    /// Day, month, year
+    Dmy,
+    /// Month, day, year
+    Mdy,
+}

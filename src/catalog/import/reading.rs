@@ -1,0 +1,169 @@
+//! What every form of file shares while it is read: the rows worth reading, the sale's own SKUs, and
+//! the account of what was left out.
+
+use std::cell::{OnceCell, RefCell};
+
+use indexmap::IndexMap;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{
+    ImportOptions, Progress, Stage,
+    columns::{Field, split_remark},
+    numbers::{Numbers, plain},
+    table::{Row, Table, Unreadable},
+};
+use crate::{
+    domain::{Code, Currency, Refusal, Sku, check_text},
+    sales::{MAX_NAME_BYTES, Sale},
+};
+
+/// Rows that have one thing to be said about them.
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct Remark {
+    pub reason: &'static str,
+    pub rows: Vec<u32>,
+}
+
+#[derive(Default)]
+pub struct Remarks(RefCell<IndexMap<&'static str, Vec<u32>>>);
+
+impl Remarks {
+    pub fn add(&self, row: Row, reason: &'static str) {
+        self.0.borrow_mut().entry(reason).or_default().push(row.number());
+    }
+
+    pub fn into_list(self) -> Vec<Remark> {
+        let remark = |(reason, mut rows): (_, Vec<u32>)| {
+            rows.sort_unstable();
+            Remark { reason, rows }
+        };
+        let mut list: Vec<Remark> = self.0.into_inner().into_iter().map(remark).collect();
+        list.sort_by_key(|remark| remark.rows[0]);
+        list
+    }
+}
+
+pub struct Reading<'a> {
+    pub table: &'a Table,
+    pub options: &'a ImportOptions,
+    pub sale: &'a Sale,
+    pub numbers: Numbers,
+    pub skipped: Remarks,
+    /// Rows that were taken, but not quite as written.
+    pub adjusted: Remarks,
+    progress: &'a Progress,
+    /// The sale's SKUs, folded.
+    known: OnceCell<FxHashMap<String, &'a Sku>>,
+}
+
+impl<'a> Reading<'a> {
+    pub fn new(
+        table: &'a Table,
+        options: &'a ImportOptions,
+        sale: &'a Sale,
+        progress: &'a Progress,
+    ) -> Result<Self, Refusal> {
+        let (columns, currency) = (&table.columns, sale.settings.currency);
+        for (option, field) in [(&options.location, Field::Location), (&options.rate_plan, Field::RatePlan)] {
+            option.as_ref().map_or(Ok(()), |_| columns.require(field))?;
+        }
+        let numeric = [Field::Price, Field::SalePrice, Field::Stock];
+        let numbers =
+            Numbers::new(currency, options.decimal, table.rows().flat_map(|row| numeric.map(|field| row.cell(field))));
+        let header = columns.header(Field::Price);
+        let unit = split_remark(header).1.trim();
+        let is_money = ["$", "€", "£", "¥"].contains(&unit)
+            || (unit == unit.to_uppercase() && Currency::try_from(unit.to_owned()).is_ok());
+        if is_money && !numbers.is_currency(unit) {
+            let why = format!("column `{header}` is not in {}, the sale's currency", currency.code());
+            return Err(Code::InvalidRequest.because(why).with("row", table.header_row).with("column", header));
+        }
+        let (skipped, adjusted, known) = Default::default();
+        Ok(Self { table, options, sale, numbers, skipped, adjusted, progress, known })
+    }
+
+    /// Calls `read` with each row that may describe stock.
+    pub fn each_row(&self, mut read: impl FnMut(Row<'a>) -> Result<(), Refusal>) -> Result<(), Refusal> {
+        let rows = self.table.rows();
+        let count = rows.len();
+        for (index, row) in rows.enumerate() {
+            self.progress.report(Stage::Checking, index, index, count);
+            if let Some(reason) = self.not_stock(row) {
+                self.skipped.add(row, reason);
+                continue;
+            }
+            let currency = row.text(Field::Currency);
+            if !currency.is_empty() && !self.numbers.is_currency(currency) {
+                let code = self.sale.settings.currency.code();
+                return Err(row.refuse(Field::Currency, format!("is not {code}, the sale's currency")));
+            }
+            read(row)?;
+        }
+        Ok(())
+    }
+
+    fn not_stock(&self, row: Row) -> Option<&'static str> {
+        let other = |wanted: &Option<String>, field| {
+            wanted.as_ref().is_some_and(|wanted| folded(wanted.trim()) != folded(row.text(field)))
+        };
+        let repeats = |field| row.text(field).eq_ignore_ascii_case(self.table.columns.header(field));
+        let sku = row.text(Field::Sku);
+        let is_total = ["total", "totals", "subtotal", "grand total", "sum"]
+            .iter()
+            .any(|word| word.eq_ignore_ascii_case(sku.trim_end_matches(':')));
+        if [Field::Sku, Field::Handle, Field::Price, Field::Stock].into_iter().all(repeats) {
+            Some("the header again")
+        } else if is_total && !self.sale.items.contains_key(sku) {
+            Some("a total of other rows")
+        } else if other(&self.options.location, Field::Location) {
+            Some("another location than --location")
+        } else if other(&self.options.rate_plan, Field::RatePlan) {
+            Some("another rate plan than --rate-plan")
+        } else {
+            None
+        }
+    }
+
+    /// The sale's own spelling of `text`. Another letter case must not put the same stock on sale twice.
+    pub fn known_sku(&self, text: &str) -> Option<&'a Sku> {
+        if let Some((sku, _)) = self.sale.items.get_key_value(text) {
+            return Some(sku);
+        }
+        let all = || self.sale.items.keys().map(|sku| (folded(sku.as_str()), sku)).collect();
+        self.known.get_or_init(all).get(&folded(text)).copied()
+    }
+
+    /// What tells items apart: the SKU of a known one, and that of a new one folded.
+    pub fn identity(&self, text: &str) -> String {
+        self.known_sku(text).map_or_else(|| folded(text), Sku::to_string)
+    }
+
+    pub fn sku(&self, text: &str) -> Result<Sku, Unreadable> {
+        if let Some(sku) = self.known_sku(text) {
+            return Ok(sku.clone());
+        }
+        let is_digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit() || b".,".contains(&byte));
+        if text.split_once("E+").is_some_and(|(digits, power)| is_digits(digits) && is_digits(power)) {
+            return Err("is a long number that a spreadsheet has rounded; format the column as text".into());
+        } else if ["#REF!", "#N/A", "#VALUE!", "#NAME?", "#DIV/0!"].contains(&text) {
+            return Err("is a formula's error, not a SKU".into());
+        }
+        text.parse().map_err(|why| format!("is not a SKU: it {why}").into())
+    }
+}
+
+/// `text` without the differences of letter case and width.
+pub fn folded(text: &str) -> String {
+    plain(text).to_lowercase()
+}
+
+/// `None` for an empty name.
+pub fn item_name(row: Row, name: &str) -> Result<Option<String>, Refusal> {
+    if name.is_empty() {
+        return Ok(None);
+    }
+    check_text(name, MAX_NAME_BYTES).map_err(|why| row.refuse(Field::Name, format!("is not a name: it {why}")))?;
+    Ok(Some(name.to_owned()))
+}

@@ -1,0 +1,199 @@
+//! Remembers what is free for each room type and night, and reads the rest from Postgres in batches.
+//!
+//! Every transaction that changes a sale's stock or definition also updates the sale's row. Each
+//! batch first reads those rows' stamps, so it is the commit itself that invalidates: on every
+//! gateway, and with no message that could be lost.
+
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp, civil::Date};
+use jiff_sqlx::ToSqlx;
+use rustc_hash::FxHashMap;
+use sqlx::{FromRow, PgConnection, PgPool, Row, types::Json};
+
+use crate::{
+    domain::{Clock, Money, Result, SaleId, Sku, Stay},
+    platform::Batch,
+    sales::{Night, SaleSettings, store::NightColumns},
+};
+
+/// The backstop for a change made behind rushgate's back.
+const TTL: SignedDuration = SignedDuration::from_secs(30);
+/// About 50 MB.
+const MAX_NIGHTS_KEPT: usize = 500_000;
+
+/// What changes only with an edit.
+pub struct Definition {
+    pub settings: SaleSettings,
+    pub room_types: Vec<RoomType>,
+}
+
+pub struct RoomType {
+    pub sku: Sku,
+    pub name: Option<String>,
+    pub price: Money,
+}
+
+#[derive(Clone, Copy)]
+pub struct Vacancy {
+    pub night: Night,
+    pub free: u32,
+}
+
+/// A hotel during one stay.
+pub struct Found {
+    pub definition: Arc<Definition>,
+    /// For each room type in turn, each night of the stay. `None` is a night that is not listed.
+    pub nights: Vec<Option<Vacancy>>,
+}
+
+struct Hotel {
+    stamp: String,
+    version: i64,
+    definition: Arc<Definition>,
+    /// By the room type's place in the definition, and the date.
+    nights: FxHashMap<(u32, Date), Option<Vacancy>>,
+}
+
+type Hotels = FxHashMap<SaleId, Hotel>;
+
+/// Nights of one room type that have to be read.
+struct Gap<'a> {
+    sale: &'a SaleId,
+    sku: Sku,
+    room_type: u32,
+    first: Date,
+    last: Date,
+}
+
+pub struct Cache {
+    postgres: PgPool,
+    clock: Clock,
+    hotels: Hotels,
+    emptied_at: Timestamp,
+    nights_read: usize,
+}
+
+impl Cache {
+    pub fn new(postgres: PgPool, clock: Clock) -> Self {
+        Self { postgres, emptied_at: clock.now(), clock, hotels: Hotels::default(), nights_read: 0 }
+    }
+}
+
+impl Batch for Cache {
+    type Item = (SaleId, Stay);
+    /// `None` if there is no such sale.
+    type Output = Option<Found>;
+    const NAME: &'static str = "availability";
+    const MAX_ITEMS: usize = 256;
+
+    async fn run(&mut self, asked: Vec<(SaleId, Stay)>) -> Result<Vec<Option<Found>>> {
+        // Taken out, so that a batch that fails half way leaves nothing half filled behind.
+        let mut hotels = std::mem::take(&mut self.hotels);
+        let now = self.clock.now();
+        if now.duration_since(self.emptied_at).abs() > TTL || self.nights_read > MAX_NIGHTS_KEPT {
+            (hotels, self.emptied_at, self.nights_read) = (Hotels::default(), now, 0);
+        }
+        // One connection, so that a pool of replicas cannot answer with nights older than the stamp.
+        let mut connection = self.postgres.acquire().await?;
+        revalidate(&mut connection, &mut hotels, asked.iter().map(|(sale, _)| sale).collect()).await?;
+        let gaps = find_gaps(&mut hotels, &asked);
+        self.nights_read += gaps
+            .iter()
+            .map(|gap| Stay { check_in: gap.first, check_out: gap.last }.night_count() as usize + 1)
+            .sum::<usize>();
+        let nearly_gone = fill(&mut connection, &mut hotels, &gaps).await?;
+
+        let found = asked.iter().map(|(sale, stay)| {
+            let Hotel { definition, nights, .. } = hotels.get(sale)?;
+            let room_types = 0..definition.room_types.len() as u32;
+            let nights = room_types.flat_map(|room_type| stay.nights().map(move |date| nights[&(room_type, date)]));
+            Some(Found { definition: definition.clone(), nights: nights.collect() })
+        });
+        let found = found.collect();
+        for (sale, key) in nearly_gone {
+            hotels.get_mut(sale).and_then(|hotel| hotel.nights.remove(&key));
+        }
+        self.hotels = hotels;
+        Ok(found)
+    }
+}
+
+/// Forgets the nights of each sale whose row has changed, and reads the definitions that are missing.
+async fn revalidate(connection: &mut PgConnection, hotels: &mut Hotels, sales: Vec<&SaleId>) -> Result<()> {
+    let query = "SELECT s.* FROM unnest($1) AS asked (id),
+                 LATERAL (SELECT id, xmin::text, version FROM sales WHERE id = asked.id LIMIT 1) s";
+    let stamps: Vec<(SaleId, String, i64)> = sqlx::query_as(query).bind(sales).fetch_all(&mut *connection).await?;
+    let mut unknown = Vec::new();
+    for (sale, stamp, version) in stamps {
+        match hotels.get_mut(&sale).filter(|hotel| hotel.version == version) {
+            Some(hotel) if hotel.stamp == stamp => {}
+            Some(hotel) => (hotel.stamp, hotel.nights) = (stamp, FxHashMap::default()),
+            None => unknown.push(sale),
+        }
+    }
+    if unknown.is_empty() {
+        return Ok(());
+    }
+    let query = "SELECT id, s.xmin::text, version, settings,
+                     coalesce(skus, '{}'), coalesce(names, '{}'), coalesce(prices, '{}')
+                 FROM sales s LEFT JOIN LATERAL (SELECT skus, names, prices FROM hotels WHERE sale = id LIMIT 1) h ON true
+                 WHERE id = ANY($1)";
+    let rows: Vec<(_, _, _, Json<_>, Vec<_>, Vec<_>, Vec<_>)> =
+        sqlx::query_as(query).bind(unknown).fetch_all(connection).await?;
+    for (sale, stamp, version, Json(settings), skus, names, prices) in rows {
+        let room_types =
+            skus.into_iter().zip(names).zip(prices).map(|((sku, name), price)| RoomType { sku, name, price });
+        let definition = Arc::new(Definition { settings, room_types: room_types.collect() });
+        hotels.insert(sale, Hotel { stamp, version, definition, nights: FxHashMap::default() });
+    }
+    Ok(())
+}
+
+/// Enters each missing night as not listed, so that the batch asks for it only once.
+fn find_gaps<'a>(hotels: &mut Hotels, asked: &'a [(SaleId, Stay)]) -> Vec<Gap<'a>> {
+    let mut gaps = Vec::new();
+    for (sale, stay) in asked {
+        let Some(Hotel { definition, nights, .. }) = hotels.get_mut(sale) else { continue };
+        for (room_type, RoomType { sku, .. }) in (0..).zip(&definition.room_types) {
+            let mut missing = stay.nights().filter(|date| {
+                let known = nights.len();
+                nights.entry((room_type, *date)).or_default();
+                nights.len() > known
+            });
+            if let Some(first) = missing.next() {
+                gaps.push(Gap { sale, sku: sku.clone(), room_type, first, last: missing.last().unwrap_or(first) });
+            }
+        }
+    }
+    gaps
+}
+
+/// Returns the nights that are within one room of sold out, which are not to be kept.
+async fn fill<'a>(
+    connection: &mut PgConnection,
+    hotels: &mut Hotels,
+    gaps: &[Gap<'a>],
+) -> Result<Vec<(&'a SaleId, (u32, Date))>> {
+    let mut nearly_gone = Vec::new();
+    if gaps.is_empty() {
+        return Ok(nearly_gone);
+    }
+    let (sales, skus, firsts, lasts): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
+        gaps.iter().map(|gap| (gap.sale, &gap.sku, gap.first.to_sqlx(), gap.last.to_sqlx())).collect();
+    let query =
+        "SELECT gap.n, i.* FROM unnest($1, $2, $3, $4) WITH ORDINALITY AS gap (sale, sku, first, last, n), LATERAL (
+                     SELECT night, total - reserved, total, out_of_service, price, min_stay, stop_sell FROM inventory
+                     WHERE sale = gap.sale AND sku = gap.sku AND night BETWEEN gap.first AND gap.last OFFSET 0) i";
+    for row in sqlx::query(query).bind(sales).bind(skus).bind(firsts).bind(lasts).fetch_all(connection).await? {
+        let gap = &gaps[row.try_get::<i64, _>(0)? as usize - 1];
+        let key = (gap.room_type, row.try_get::<jiff_sqlx::Date, _>(1)?.to_jiff());
+        let vacancy =
+            Vacancy { night: NightColumns::from_row(&row)?.into(), free: row.try_get::<i32, _>(2)?.cast_unsigned() };
+        hotels.get_mut(gap.sale).and_then(|hotel| hotel.nights.insert(key, Some(vacancy)));
+        if vacancy.free <= 1 {
+            nearly_gone.push((gap.sale, key));
+        }
+    }
+    Ok(nearly_gone)
+}

@@ -1,0 +1,111 @@
+//! `rushgate import` and `rushgate export`.
+
+use std::{
+    io::{Read, Write},
+    path::PathBuf,
+    process::ExitCode,
+    time::Duration,
+};
+
+use anyhow::Context;
+use futures_util::TryStreamExt;
+use indicatif::{ProgressBar, ProgressStyle};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{
+    catalog::{
+        Catalog, Progress, Stage,
+        export::{Export, Exports},
+        import::{ImportOptions, Imported, MAX_FILE_BYTES, Remark},
+    },
+    config::Settings,
+    domain::SaleId,
+};
+
+/// Outside a dry run, a remark shows this many runs of rows.
+const RUNS_SHOWN: usize = 20;
+
+#[derive(clap::Args)]
+pub struct ImportArguments {
+    /// A CSV or xlsx file: a plain sheet, a Shopify or WooCommerce export, or a hotel's nights
+    file: PathBuf,
+    /// The sale to load it into, which must exist
+    #[arg(long)]
+    sale: SaleId,
+    #[command(flatten)]
+    options: ImportOptions,
+}
+
+#[derive(clap::Args)]
+pub struct ExportArguments {
+    what: Export,
+    #[arg(long)]
+    sale: SaleId,
+}
+
+pub async fn import(settings: &Settings, arguments: ImportArguments) -> anyhow::Result<ExitCode> {
+    let ImportArguments { file, sale, options } = arguments;
+    let mut bytes = Vec::new();
+    // One byte past the limit is enough for the import to refuse it.
+    let read = std::fs::File::open(&file).and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes));
+    read.with_context(|| format!("cannot read {}", file.display()))?;
+    let (stores, sales) = super::connect(settings).await?;
+
+    let (progress, dry_run) = (Progress::default(), options.dry_run);
+    let bar = ProgressBar::no_length()
+        .with_style(ProgressStyle::with_template("{msg:8} {wide_bar} {percent:>3}% {elapsed}")?);
+    let drawing = AbortOnDropHandle::new(tokio::spawn(draw(bar.clone(), progress.clone())));
+    let imported = Catalog::new(stores, sales).import(&sale, bytes.into(), options, progress).await;
+    drop(drawing);
+    bar.finish_and_clear();
+
+    let Imported { account, applied } = imported.with_context(|| format!("{} was not imported", file.display()))?;
+    println!("read {} rows of {}", account.rows, account.format.description());
+    if !account.ignored_columns.is_empty() {
+        println!("columns not used: {}", account.ignored_columns.join(", ").replace(char::is_control, " "));
+    }
+    for (verb, remarks) in [("skipped", account.skipped), ("adjusted", account.adjusted)] {
+        for Remark { reason, rows } in remarks {
+            println!("{verb} {}: {reason}", row_list(&rows, if dry_run { usize::MAX } else { RUNS_SHOWN }));
+        }
+    }
+    super::sale::report(&applied, dry_run);
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn draw(bar: ProgressBar, progress: Progress) {
+    loop {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        let (stage, done, total) = progress.now();
+        bar.set_length(total.max(1) as u64);
+        bar.set_position(done as u64);
+        bar.set_message(match stage {
+            Stage::Reading => "reading",
+            Stage::Checking => "checking",
+            Stage::Writing => "writing",
+        });
+    }
+}
+
+/// Such as `rows 4, 9-12`.
+fn row_list(rows: &[u32], max_runs: usize) -> String {
+    let runs = rows.chunk_by(|row, next| row + 1 == *next).map(|run| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    });
+    let mut runs: Vec<String> = runs.collect();
+    if runs.len() > max_runs {
+        runs.truncate(max_runs);
+        runs.push(format!("and more, {} in all (--dry-run lists them)", rows.len()));
+    }
+    format!("{} {}", if rows.len() == 1 { "row" } else { "rows" }, runs.join(", "))
+}
+
+pub async fn export(settings: &Settings, ExportArguments { what, sale }: ExportArguments) -> anyhow::Result<ExitCode> {
+    let (_, sales) = super::connect(settings).await?;
+    let mut pieces = Exports::new(settings, sales)?.csv(&sale, what).await?;
+    while let Some(piece) = pieces.try_next().await? {
+        std::io::stdout().write_all(&piece).context("cannot write the export")?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
