@@ -20,7 +20,7 @@ pub const SETTINGS_FILE: &str = ".rushgate/rushgate.toml";
 pub const DEFAULTS: &str = "listen = ''\n[log]\nformat = 'text'\n[holds]\nacknowledge = 'redis'";
 const USUAL_ADDRESS: &str = "127.0.0.1:8080";
 
-const DEMOS: &[&str] = &[include_str!("../../config/demo.toml")];
+const DEMOS: &[&str] = &[include_str!("../../config/demo.toml"), include_str!("../../config/demo-hotel.toml")];
 
 /// Dropped in this order.
 struct Running {

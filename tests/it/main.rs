@@ -2,6 +2,7 @@
 
 mod dev;
 mod harness;
+mod hotels;
 mod jobs;
 mod launcher;
 mod outages;
