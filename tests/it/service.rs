@@ -1,0 +1,96 @@
+//! What surrounds the API: health, metrics, OpenAPI, the admin key, CORS, the address limit and shutdown.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use reqwest::Method;
+use serde_json::json;
+
+use crate::harness::{Link, Rig, eventually};
+
+#[tokio::test]
+async fn readiness_follows_the_stores_and_liveness_does_not() {
+    let rig = Rig::with().proxies().start().await;
+    for (link, store) in [(rig.redis_link(), "Redis"), (rig.postgres_link(), "Postgres")] {
+        eventually("it is ready", async || rig.get("/readyz").await.status == 200).await;
+        link.set(Link::Cut);
+        let reply = rig.get("/readyz").await;
+        assert!(reply.text.contains(store) && reply.header("retry-after") == "1", "{}", reply.text);
+        assert_eq!((reply.status, rig.get("/healthz").await.status), (503, 200));
+        link.set(Link::Up);
+    }
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn every_admin_route_in_the_openapi_document_needs_the_key() {
+    let rig = Rig::start().await;
+    let document = rig.get("/openapi.json").await.expect(200);
+    let mut guarded = 0;
+    for (path, operations) in document["paths"].as_object().unwrap() {
+        for (method, operation) in operations.as_object().unwrap() {
+            if operation["security"] == json!([{"admin_key": []}]) {
+                let request = rig.request(method.to_uppercase().parse().unwrap(), &path.replace(['{', '}'], ""));
+                request.bearer("not-the-key").await.refused(401, "invalid_token");
+                guarded += 1;
+            }
+        }
+    }
+    assert!(guarded >= 10);
+    for reference in document.to_string().split("\"#/components/schemas/").skip(1) {
+        let name = reference.split('"').next().unwrap();
+        assert!(document["components"]["schemas"].get(name).is_some(), "{name} is referred to and missing");
+    }
+
+    rig.open_sale("drop", 1, json!({})).await;
+    rig.hold("drop", "shoe", 1).await;
+    assert!(rig.get("/metrics").admin().await.text.contains("rushgate_holds_total"));
+    rig.get("/v1/nothing").await.refused(404, "not_found");
+    rig.delete("/v1/sales/drop/reservations").await.refused(405, "method_not_allowed");
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn only_a_sales_own_origins_may_call_it_from_a_browser() {
+    let rig = Rig::start().await;
+    rig.open_sale("drop", 1, json!({"allowed_origins": ["https://Shop.example/"]})).await;
+    rig.open_sale("other", 1, json!({})).await;
+    let allowed = async |sale: &str, origin: &str| {
+        let request = rig.request(Method::OPTIONS, &format!("/v1/sales/{sale}/reservations")).header("origin", origin);
+        request.header("access-control-request-method", "POST").await.header("access-control-allow-origin").to_owned()
+    };
+    assert_eq!(allowed("drop", "https://shop.example").await, "https://shop.example");
+    assert_eq!(allowed("drop", "https://shop.example.net").await, "");
+    assert_eq!(allowed("other", "https://shop.example").await, "");
+    let refusal = rig.post("/v1/sales/drop/reservations").header("origin", "https://shop.example").await;
+    assert_eq!(refusal.header("access-control-allow-origin"), "https://shop.example");
+    assert_eq!(refusal.header("cache-control"), "no-store");
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn one_address_is_limited_but_the_admin_key_is_not() {
+    let rig = Rig::with().settings("limits.per_address_per_second = 2").start().await;
+    rig.open_sale("drop", 1, json!({})).await;
+    let forged = |i| rig.get("/v1/sales/drop").header("x-forwarded-for", &format!("192.0.2.{i}")).into_future();
+    let replies = join_all((0..40).map(forged)).await;
+    assert!(replies.iter().any(|reply| reply.code() == "rate_limited" && reply.header("retry-after") == "1"));
+    join_all((0..40).map(|_| rig.sale("drop"))).await;
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn shutdown_finishes_the_requests_in_flight_and_empties_the_journal() {
+    let mut rig = Rig::with().proxies().settings("holds.acknowledge = 'redis'").start().await;
+    rig.open_sale("drop", 5, json!({})).await;
+    rig.hold("drop", "shoe", 1).await;
+    rig.redis_link().set(Link::Slow(Duration::from_millis(300)));
+    let (api, buyer) = (rig.on(0).clone(), rig.admit("drop"));
+    let in_flight = tokio::spawn(async move { api.reserve(&buyer, "shoe", 1).await });
+    tokio::time::sleep(Duration::from_millis(200)).await;
+    rig.stop_gateway(0).await;
+    in_flight.await.unwrap().expect(201);
+    assert_eq!(rig.number("SELECT count(*) FROM reservations").await, 2);
+    rig.add_gateway("").await;
+    rig.finish().await;
+}
