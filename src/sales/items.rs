@@ -34,6 +34,11 @@ impl Sale {
     pub fn room_types(&self) -> impl Iterator<Item = (&Sku, &Item, &BTreeMap<Date, Night>)> {
         self.items.iter().filter_map(|(sku, item)| Some((sku, item, item.nights()?)))
     }
+
+    pub fn has_nights(&self) -> bool {
+        // Nights need a timezone, which spares most large sales of goods the look at every item.
+        self.settings.timezone.is_some() && self.room_types().next().is_some()
+    }
 }
 
 impl Item {

@@ -150,7 +150,7 @@ pub async fn save(
         done += chunk.len();
         progress(done, rows);
     }
-    if old.into_iter().chain([new]).any(|sale| sale.room_types().next().is_some()) {
+    if old.into_iter().chain([new]).any(Sale::has_nights) {
         hotel::list(transaction, new).await?;
     }
     Ok(true)

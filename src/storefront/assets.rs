@@ -17,7 +17,8 @@ macro_rules! files {
     ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("assets/", $name)))),*] };
 }
 
-const FILES: &[(&str, &str)] = files!["page.css", "page.js", "browser.js", "items.js", "handoff.js", "work.js"];
+const FILES: &[(&str, &str)] =
+    files!["page.css", "page.js", "browser.js", "items.js", "stays.js", "handoff.js", "work.js"];
 
 pub static VERSION: LazyLock<String> = LazyLock::new(|| {
     hex::encode(&FILES.iter().fold(Sha256::new(), |hash, (_, text)| hash.chain_update(text)).finalize()[..6])

@@ -41,6 +41,7 @@ struct Setup<'a> {
     /// The scripts that let a buyer choose, and pay for a hold. `page.js` says what each exports.
     chooser: &'static str,
     checkout: &'static str,
+    timezone: Option<&'a str>,
     return_url: Option<&'a str>,
     /// Where an admitted visitor goes with their token, in place of choosing here.
     door: Option<String>,
@@ -74,7 +75,8 @@ async fn page(
     };
     let setup = Setup {
         sale: &id,
-        chooser: "items.js",
+        chooser: if sale.has_nights() { "stays.js" } else { "items.js" },
+        timezone: sale.settings.timezone.as_deref(),
         checkout: "handoff.js",
         return_url: sale.settings.return_url.as_deref(),
         door: door(&sale, arrival.return_to.as_deref()),

@@ -23,7 +23,7 @@ const NIGHT_COLUMNS: [&str; 4] = ["date", "out_of_service", "min_stay", "stop_se
 pub fn statement(postgres: PgPool, sale: Arc<Sale>) -> impl Stream<Item = Result<Bytes>> {
     let query = "SELECT sku, night, total, reserved, sold, out_of_service, price, min_stay, stop_sell FROM inventory
                  WHERE sale = $1 AND (sku, night) > ($2, $3) ORDER BY sku, night LIMIT $4";
-    let (currency, has_nights) = (sale.settings.currency, sale.room_types().next().is_some());
+    let (currency, has_nights) = (sale.settings.currency, sale.has_nights());
     try_stream! {
         yield Sheet::header(COLUMNS.iter().chain(NIGHT_COLUMNS.iter().filter(|_| has_nights)))?;
         let mut after = (String::new(), night_column(None));

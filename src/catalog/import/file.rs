@@ -44,7 +44,7 @@ impl Format {
             rows.any(|(sku, date)| !sku.is_empty() && *dates.entry(sku).or_insert(date) != date)
         };
         let says_nights = columns.named.contains(&Field::Date) || has(Field::MinStay) || has(Field::StopSell);
-        let dated = has(Field::Date) && (says_nights || sale.room_types().next().is_some() || has_several_dates());
+        let dated = has(Field::Date) && (says_nights || sale.has_nights() || has_several_dates());
         match (has(Field::Handle), has(Field::Price)) {
             (true, true) => Self::ShopifyProducts,
             (true, false) => Self::ShopifyInventory,

@@ -28,12 +28,12 @@ export function mount(root) {
     const words = search.value.toLowerCase();
     let room = SHOWN;
     const shown = sale.items.filter(({ sku, name }) => chosen.get(sku) || (`${name ?? ""} ${sku}`.toLowerCase().includes(words) && room-- > 0));
-    const nodes = shown.map(({ sku, name, price, available, state }) => {
+    const nodes = shown.map(({ sku, name, price, available, state, note }) => {
       if (!rows.has(sku)) rows.set(sku, row(sku));
       const { field, ...parts } = rows.get(sku), quantity = chosen.get(sku) ?? 0;
       const stock = available > FEW ? "" : available ? ` · only ${available} left` : state === "sold_out" ? " · sold out" : " · may come back";
       parts.name.textContent = name ?? sku;
-      parts.detail.textContent = money(price, sale.currency) + stock;
+      parts.detail.textContent = note ?? money(price, sale.currency) + stock;
       // What was chosen stays until the buyer changes it, even once it has run out.
       const most = Math.max(quantity, Math.min(available, sale.limit_per_buyer ?? Infinity));
       if (field !== document.activeElement) {

@@ -114,7 +114,8 @@ async function show() {
   list("facts", {
     "Estimated wait": waiting && place.eta_seconds && about(place.eta_seconds),
     "Opens": waiting && deadline && new Date(deadline).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }),
-    "Left": (waiting || admitted) && place.available !== undefined && number(place.available),
+    // A count of room-nights over the whole calendar tells a guest nothing.
+    "Left": (waiting || admitted) && place.available !== undefined && !sale.items.some((item) => item.nightly) && number(place.available),
   });
   $("again").hidden = !place || over || waiting || admitted || live;
   $("quit").hidden = !(waiting || admitted || reservation?.status === "held");
