@@ -51,7 +51,7 @@ pub struct Log {
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(variant_identifier, rename_all = "snake_case")]
 pub enum LogFormat {
     Json,
     Text,
@@ -68,7 +68,8 @@ pub struct Holds {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
+// Read as a name, so that a wrong one is answered with the right ones.
+#[serde(variant_identifier, rename_all = "snake_case")]
 pub enum Acknowledge {
     Ledger,
     Redis,
@@ -190,6 +191,12 @@ mod tests {
     fn a_misspelt_setting_is_named() {
         let error = load(&[("RUSHGATE_HOLDS__ACKNOWLEGE", "redis")]).unwrap_err();
         assert!(format!("{error:#}").contains("acknowlege"), "{error:#}");
+    }
+
+    #[test]
+    fn a_wrong_choice_is_answered_with_the_choices() {
+        let error = format!("{:#}", load(&[("RUSHGATE_HOLDS__ACKNOWLEDGE", "REDIS")]).unwrap_err());
+        assert!(error.contains("`ledger` or `redis`") && error.contains("holds.acknowledge"), "{error}");
     }
 
     #[test]

@@ -30,5 +30,12 @@ pub fn refusal<E: std::fmt::Display>(error: &serde_path_to_error::Error<E>) -> R
         (path, Some(name)) => format!("{path}.{name}"),
         (path, None) => path.to_owned(),
     };
-    Refusal::invalid(field, why)
+    let in_words = match why.rsplit_once(", expected ") {
+        Some((found, "u8" | "u16" | "u32" | "u64")) => {
+            format!("{found}, expected a whole number in range, without quotes")
+        }
+        Some((found, "f64")) => format!("{found}, expected a number without quotes"),
+        _ => why,
+    };
+    Refusal::invalid(field, in_words)
 }
