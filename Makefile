@@ -2,7 +2,7 @@
 SERVERS := cc redis postgres
 TEST_TOOLS := $(SERVERS) openssl curl pip3 chromium chromedriver nginx caddy
 
-.PHONY: run test lint
+.PHONY: run test chaos lint
 
 # A gateway with a demo sale, on a private Redis and Postgres.
 run:
@@ -12,6 +12,11 @@ run:
 test:
 	@.ci/install $(TEST_TOOLS)
 	cargo test --locked --workspace
+
+# The fault suite, then the proof that it catches missing safeguards. Try SEEDS=0..200 LANES=8.
+chaos:
+	@.ci/install $(SERVERS)
+	cargo test --locked --test it chaos:: -- --ignored --nocapture --test-threads 1
 
 lint:
 	@.ci/install cc luacheck

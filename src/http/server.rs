@@ -12,6 +12,7 @@ use tokio::{
     net::{TcpListener, TcpSocket},
     task::coop::unconstrained,
 };
+use tokio_io_timeout::TimeoutWriter;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{Door, connections::Connections, connections_allowed};
@@ -40,11 +41,6 @@ pub async fn serve(listener: TcpListener, door: Door, limits: Limits, stop: Canc
         let (door, longest_wait) = (door.clone(), Duration::from_millis(limits.shed_after_ms.into()));
         AbortOnDropHandle::new(tokio::spawn(async move { door.shedding.watch(longest_wait).await }))
     });
-    // hyper has no timeout for a client that stops reading. Accepted sockets inherit this one.
-    #[cfg(target_os = "linux")]
-    if let Err(error) = socket2::SockRef::from(&listener).set_tcp_user_timeout(Some(idle)) {
-        tracing::warn!(%error, "cannot time out clients that do not read");
-    }
     let mut connections = Connections::new(connections_allowed(limits.max_connections));
     let shutdown = GracefulShutdown::new();
     let mut http = http1::Builder::new();
@@ -61,6 +57,9 @@ pub async fn serve(listener: TcpListener, door: Door, limits: Limits, stop: Canc
         };
         // Fails only for a peer that is already gone.
         _ = stream.set_nodelay(true);
+        // hyper has no timeout for a client that stops reading.
+        let mut stream = TimeoutWriter::new(stream);
+        stream.set_timeout(Some(idle));
         let door = door.clone();
         let at_the_limit = connections.spawn(|activity| {
             let service = service_fn(move |request| {
@@ -70,7 +69,7 @@ pub async fn serve(listener: TcpListener, door: Door, limits: Limits, stop: Canc
                     Ok::<_, Infallible>(door.answer(peer.ip(), request).await)
                 }
             });
-            shutdown.watch(http.serve_connection(TokioIo::new(stream), service))
+            shutdown.watch(http.serve_connection(TokioIo::new(Box::pin(stream)), service))
         });
         if at_the_limit {
             // A connection that was closed to make room frees its file only when its task next runs.

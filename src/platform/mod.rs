@@ -61,8 +61,13 @@ pub fn install_tls() {
 
 /// Gives `work` up after [`PATIENCE`]. Its outcome is then unknown.
 pub async fn patiently<T>(what: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
+    within(PATIENCE, what, work).await
+}
+
+/// Gives `work` up after `limit`. A connection to a host that has died never answers or fails.
+pub async fn within<T>(limit: std::time::Duration, what: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
     let timed_out = |_| Err(Failure::transient(anyhow::anyhow!("{what} timed out")));
-    tokio::time::timeout(PATIENCE, work).await.unwrap_or_else(timed_out)
+    tokio::time::timeout(limit, work).await.unwrap_or_else(timed_out)
 }
 
 /// Runs `work` to its end even if the caller goes away, as a client that hangs up does.

@@ -19,6 +19,14 @@ use crate::domain::{BuyerId, Failure, IdempotencyKey, Money, Place, ReservationI
 /// while the table was small, would still be in use when a sale had filled it.
 const SESSION: &str = "SET idle_in_transaction_session_timeout = '10s'; SET jit = off; SET enable_seqscan = off";
 
+/// Nothing is confirmed that a crash could take back, whatever the server's default.
+const DURABLE: &str =
+    "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
+/// Ends a query that we have given up on, instead of leaving it in line for a lock.
+const HANG_UP_CHECK: &str = "SET client_connection_check_interval = '1s'";
+/// A connection that is silent for this long, when it owes a trivial answer, is replaced.
+const SILENCE: Duration = Duration::from_secs(1);
+
 pub static MIGRATOR: sqlx::migrate::Migrator = sqlx::migrate!();
 
 pub async fn connect(url: &str, connections: u32) -> anyhow::Result<PgPool> {
@@ -46,19 +54,32 @@ fn pool(options: PgConnectOptions, connections: u32, session: String) -> PgPool 
         .acquire_timeout(PATIENCE / 2)
         .after_connect(move |connection, _| {
             let session = sqlx::AssertSqlSafe(session.clone());
-            Box::pin(async move { connection.execute(session).await.map(drop) })
+            Box::pin(async move {
+                connection.execute(session).await?;
+                connection.execute(DURABLE).await?;
+                // Not every operating system has it.
+                _ = connection.execute(HANG_UP_CHECK).await;
+                Ok(())
+            })
         })
         // A ping before every use would add a round trip to each batch.
         .test_before_acquire(false)
         .before_acquire(|connection, usage| {
             Box::pin(async move {
                 if usage.idle_for > Duration::from_millis(500) {
-                    connection.ping().await?;
+                    unless_silent(connection.ping()).await?;
                 }
                 Ok(true)
             })
         })
+        // The pool would wait for ever for the end of a query that was given up. If its host has died,
+        // that soon takes every connection. This sends nothing, and waits only after such a query.
+        .after_release(|connection, _| Box::pin(async move { unless_silent(connection.flush()).await.map(|()| true) }))
         .connect_lazy_with(options)
+}
+
+async fn unless_silent(answer: impl Future<Output = sqlx::Result<()>>) -> sqlx::Result<()> {
+    tokio::time::timeout(SILENCE, answer).await.map_err(std::io::Error::from)?
 }
 
 impl From<sqlx::Error> for Failure {

@@ -2,8 +2,11 @@
 
 use std::{
     collections::VecDeque,
-    sync::{Arc, atomic::AtomicBool},
-    time::Instant,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU32, Ordering},
+    },
+    time::{Duration, Instant},
 };
 
 use arc_swap::ArcSwap;
@@ -12,12 +15,14 @@ use parking_lot::Mutex;
 use crate::{
     config::Holds,
     domain::{Entry, Result, SaleId},
-    platform::{Stores, uninterrupted},
+    platform::{Stores, uninterrupted, within},
     sales::{self, Sale},
     stock::{Known, Stock},
 };
 
 const RECORDED_ENTRIES_KEPT: usize = 256;
+/// Enough to load a sale of a million holds.
+const FIRST_LIMIT_SECONDS: u32 = 10;
 
 pub(super) struct Pair {
     pub id: SaleId,
@@ -29,6 +34,7 @@ pub(super) struct Pair {
     /// Whether this gateway is loading or unloading the sale.
     pub mending: AtomicBool,
     refreshing: tokio::sync::Mutex<()>,
+    limit_seconds: AtomicU32,
 }
 
 #[derive(Default)]
@@ -66,7 +72,16 @@ impl Pair {
             learnt: Mutex::default(),
             mending: AtomicBool::default(),
             refreshing: tokio::sync::Mutex::default(),
+            limit_seconds: FIRST_LIMIT_SECONDS.into(),
         }
+    }
+
+    /// For work that grows with the sale, and that nobody else does meanwhile. A dead connection
+    /// cannot stall it for good, and the limit doubles each time, so no sale is too large for it.
+    pub async fn unless_stuck<T>(&self, what: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let seconds = self.limit_seconds.load(Ordering::Relaxed);
+        let ended = within(Duration::from_secs(seconds.into()), what, async { Ok(work.await) }).await;
+        ended.inspect_err(|_| self.limit_seconds.store(seconds.saturating_mul(2), Ordering::Relaxed))?
     }
 
     pub fn adopt(&self, sale: &Arc<Sale>) {
@@ -85,7 +100,8 @@ impl Pair {
             let _alone = pair.refreshing.lock().await;
             let before = pair.definition.load_full();
             if before.version == seen {
-                let sale = sales::store::load(&pair.stores.postgres, &pair.id).await?;
+                let sale =
+                    pair.unless_stuck("reading the sale", sales::store::load(&pair.stores.postgres, &pair.id)).await?;
                 // Whatever its version: a ledger restored from a backup goes back.
                 pair.definition.compare_and_swap(&before, Arc::new(sale.ok_or_else(|| sales::not_found(&pair.id))?));
             }

@@ -61,6 +61,12 @@ async fn dev_sells_keeps_its_data_and_leaves_no_process_behind() {
     let edit = json!({ "items": [{ "sku": "cap", "stock": 7 }] });
     dev.api.put("/v1/admin/sales/demo").bearer(&key).json(edit).await.expect(200);
 
+    let script: Vec<_> = dev.printed.iter().map(String::as_str).skip_while(|line| !line.contains("field()")).collect();
+    let script = script.split(|line| line.is_empty()).next().unwrap().join("\n");
+    let walked =
+        Command::new("sh").args(["-c", &script]).current_dir(folder).env("no_proxy", "*").output().await.unwrap();
+    assert!(String::from_utf8_lossy(&walked.stdout).contains(r#""status":"confirmed""#), "{walked:?}");
+
     let second = rushgate(folder, &["dev"]).output().await.unwrap();
     assert!(String::from_utf8_lossy(&second.stderr).contains("already running"));
     for command in [&["audit", "demo"][..], &["doctor"]] {
@@ -71,6 +77,6 @@ async fn dev_sells_keeps_its_data_and_leaves_no_process_behind() {
 
     let dev = Dev::start(folder).await;
     let sale = dev.api.get("/v1/admin/sales/demo").bearer(&key).await.expect(200);
-    assert_eq!(sale["items"][2]["total"], 7);
+    assert_eq!((&sale["items"][0]["sold"], &sale["items"][2]["total"]), (&json!(1), &json!(7)));
     assert_eq!(dev.end_with(Signal::SIGINT, folder).await, Some(0));
 }

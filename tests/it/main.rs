@@ -1,7 +1,9 @@
 //! The integration tests: one binary, on real Redis and Postgres.
 
 mod bad_input;
+mod chaos;
 mod dev;
+mod doctor;
 mod editing;
 mod forgetting;
 mod harness;
@@ -10,6 +12,8 @@ mod hotels;
 mod jobs;
 mod launcher;
 mod outages;
+mod overload;
 mod service;
 mod stock;
+mod stores;
 mod stripe_sdk;

@@ -1,0 +1,189 @@
+//! Shows that the checker can fail: it must catch the program with each safeguard taken out.
+//!
+//! Scripts, SQL and default settings are text inside the program, so a safeguard is removed by
+//! overwriting that text in a copy. The program itself has no switch for it.
+
+use std::{os::unix::fs::PermissionsExt, path::PathBuf};
+
+use rushgate::sandbox::Scratch;
+
+use super::{checker::Breach, faults::Fault, in_lanes, program, redis::Layout, run::Plan, verdict};
+use crate::harness::Link;
+
+/// A race is not lost on every run.
+const TRIES: u64 = 5;
+
+struct Sabotage {
+    safeguard: &'static str,
+    /// Text in the program, and the shorter text that replaces it.
+    edits: &'static [(&'static str, &'static str)],
+    hasty: bool,
+    faults: &'static [Fault],
+    /// Any of these shows that it was caught.
+    breaches: &'static [Breach],
+}
+
+const NO_STOCK_CHECK: (&str, &str) = ("if left[claim[c]] < claim[c + 1] then", "if false then");
+
+const SABOTAGES: &[Sabotage] = &[
+    Sabotage {
+        safeguard: "the script checks the stock",
+        edits: &[NO_STOCK_CHECK],
+        hasty: false,
+        faults: &[Fault::FlushScripts],
+        breaches: &[Breach::BackstopFired],
+    },
+    Sabotage {
+        safeguard: "the script checks the stock, with no ledger to wait for",
+        edits: &[NO_STOCK_CHECK],
+        hasty: true,
+        faults: &[Fault::FlushScripts],
+        breaches: &[Breach::HoldLost],
+    },
+    Sabotage {
+        safeguard: "the script checks the buyer's limit",
+        edits: &[("if claim[2] > 0 and units + claim[1] > claim[2] then", "if false then")],
+        hasty: false,
+        faults: &[Fault::FlushScripts; 8],
+        breaches: &[Breach::LimitPassed],
+    },
+    Sabotage {
+        safeguard: "the script checks that the token is unspent",
+        edits: &[("local old = spent_now[place] or spent[i]", "local old = nil")],
+        hasty: true,
+        faults: &[Fault::FlushScripts],
+        breaches: &[Breach::TokenSpentTwice],
+    },
+    Sabotage {
+        safeguard: "a 201 waits for the ledger",
+        edits: &[("\nacknowledge = \"ledger\"", "\nacknowledge = \"redis\"")],
+        hasty: false,
+        faults: &[Fault::Flush; 8],
+        breaches: &[Breach::HoldLost],
+    },
+    Sabotage {
+        safeguard: "Redis fsyncs, where a 201 does not wait for the ledger",
+        edits: &[],
+        hasty: true,
+        faults: &[Fault::KillRedisWithDisk; 5],
+        breaches: &[Breach::HoldLost],
+    },
+    Sabotage {
+        safeguard: "a Redis that has gone back in time is noticed",
+        edits: &[
+            ("if its_link ~= link or first", "if first"),
+            ("elseif not first and state.link ~= call.link then", "elseif false then"),
+            ("elseif call.returns_seq and returned < (", "elseif false and returned < ("),
+        ],
+        hasty: false,
+        faults: &[Fault::OlderSnapshot],
+        breaches: &[Breach::AuditFailed, Breach::BackstopFired, Breach::UnitStranded, Breach::Stuck],
+    },
+    Sabotage {
+        safeguard: "an evicted hash is noticed",
+        edits: &[
+            ("return values[#fields] == epoch and values", "return values"),
+            ("if redis.call('HGET', key, '') ~= state.epoch then", "if false then"),
+        ],
+        hasty: false,
+        faults: &[Fault::LoseKey("buyers"); 3],
+        breaches: &[Breach::LimitPassed, Breach::AuditFailed],
+    },
+    Sabotage {
+        safeguard: "a return is applied once",
+        edits: &[("if given.seq == returned + 1 then", "if true then")],
+        hasty: false,
+        faults: &[Fault::RedisLink(Link::LosingSomeReplies); 2],
+        breaches: &[Breach::BackstopFired, Breach::AuditFailed],
+    },
+    Sabotage {
+        safeguard: "a return puts its units on sale",
+        edits: &[("redis.call('HINCRBY', cells_key, cell[1], int(cell[2]))", "")],
+        hasty: false,
+        faults: &[Fault::FlushScripts],
+        breaches: &[Breach::UnitStranded],
+    },
+    Sabotage {
+        safeguard: "the ledger's cursor moves by compare-and-set",
+        edits: &[
+            ("AND journal_link = $2 AND", "AND $2 <> '' AND"),
+            ("elseif not first and state.link ~= call.link then", "elseif false then"),
+        ],
+        hasty: true,
+        faults: &[Fault::Repair, Fault::PostgresLink(Link::Stalled)],
+        breaches: &[Breach::HoldLost, Breach::AuditFailed, Breach::BackstopFired, Breach::Stuck],
+    },
+    Sabotage {
+        safeguard: "a sale is sealed before it is reloaded",
+        edits: &[("if state.seal or state.epoch ~= epoch", "if not state.version or false")],
+        hasty: true,
+        faults: &[Fault::Repair; 3],
+        breaches: &[Breach::HoldLost],
+    },
+    Sabotage {
+        safeguard: "a reload restores what each buyer has",
+        edits: &[("SELECT buyer, sum(units) FROM", "SELECT buyer, 0::int8 FROM")],
+        hasty: false,
+        faults: &[Fault::Flush; 12],
+        breaches: &[Breach::LimitPassed],
+    },
+    Sabotage {
+        safeguard: "a reload restores which tokens are spent",
+        edits: &[(
+            "SELECT id, revivals FROM reservations WHERE sale = $1",
+            "SELECT id, revivals FROM reservations WHERE sale < $1",
+        )],
+        hasty: false,
+        faults: &[Fault::Flush],
+        breaches: &[Breach::AuditFailed, Breach::TokenSpentTwice],
+    },
+];
+
+/// Where each of `texts` stands in `program`.
+fn find(program: &[u8], text: &str) -> Vec<usize> {
+    let readable = program.utf8_chunks().map(|chunk| chunk.valid()).filter(|valid| valid.len() >= text.len());
+    let found = readable.flat_map(|valid| valid.matches(text));
+    found.map(|found| found.as_ptr().addr() - program.as_ptr().addr()).collect()
+}
+
+impl Sabotage {
+    fn apply(&self, scratch: &Scratch) -> PathBuf {
+        let mut bytes = std::fs::read(program()).unwrap();
+        for (text, replacement) in self.edits {
+            let places = find(&bytes, text);
+            assert!(!places.is_empty(), "the program no longer says {text:?}");
+            for at in places {
+                bytes[at..at + text.len()].copy_from_slice(format!("{replacement:0$}", text.len()).as_bytes());
+            }
+        }
+        let copy = scratch.path().join("rushgate");
+        std::fs::write(&copy, bytes).unwrap();
+        std::fs::set_permissions(&copy, std::fs::Permissions::from_mode(0o700)).unwrap();
+        copy
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "takes minutes: make chaos"]
+async fn the_checker_catches_each_missing_safeguard() {
+    let only = std::env::var("SAFEGUARD").unwrap_or_default();
+    let chosen = SABOTAGES.iter().filter(|sabotage| sabotage.safeguard.contains(&only));
+    let scratches: Vec<_> = chosen.map(|sabotage| (sabotage, Scratch::new().unwrap())).collect();
+    let jobs = scratches.iter().map(|(sabotage, scratch)| (*sabotage, sabotage.apply(scratch))).collect();
+    let missed = in_lanes(jobs, async |(sabotage, program): (&Sabotage, PathBuf), postgres| {
+        for seed in 1000..1000 + TRIES {
+            let plan = Plan { seed, layout: Layout::NoDisk, hasty: sabotage.hasty, faults: sabotage.faults.to_vec() };
+            let mut breaches: Vec<_> =
+                verdict(&plan, &program, postgres).await.breaches.iter().map(|it| it.0).collect();
+            breaches.sort_unstable();
+            breaches.dedup();
+            println!("without \"{}\", run {}: {breaches:?}", sabotage.safeguard, seed - 999);
+            if sabotage.breaches.iter().any(|breach| breaches.contains(breach)) {
+                return None;
+            }
+        }
+        Some(sabotage.safeguard)
+    });
+    let missed: Vec<_> = missed.await.into_iter().flatten().collect();
+    assert!(missed.is_empty(), "not caught: {missed:#?}");
+}

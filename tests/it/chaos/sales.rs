@@ -1,0 +1,114 @@
+//! The sales of a run, and the crowd that comes to them.
+
+use std::{sync::Arc, time::Duration};
+
+use rand::{RngExt, SeedableRng, rngs::SmallRng};
+use rushgate::sandbox::crowd::{Answer, Call, Crowd, Habits, Http, Transport, Visit};
+use serde_json::{Value, json};
+use tokio::{
+    task::JoinSet,
+    time::{Instant, sleep},
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::harness::{ADMIN_KEY, buyer_token};
+
+pub const HOLD_SECONDS: i64 = 2;
+pub const LIMIT: i64 = 3;
+/// Visitors in a sale at any moment. Each who leaves is replaced.
+const AT_ONCE: u64 = 10;
+/// Few, so that each comes often enough to reach the limit.
+const SIGNED_BUYERS: u64 = 24;
+
+pub struct Sale {
+    pub id: &'static str,
+    pub signed: bool,
+    /// One item is always short, and one never runs out.
+    pub stock: [(&'static str, i64); 2],
+}
+
+/// Their ids hash to different shards of a Cluster.
+pub const SALES: [Sale; 2] = [
+    Sale { id: "a", signed: false, stock: [("rare", 8), ("common", 900)] },
+    Sale { id: "b", signed: true, stock: [("rare", 8), ("common", 900)] },
+];
+
+impl Sale {
+    pub fn document(&self) -> Value {
+        json!({
+            "currency": "EUR",
+            "hold_seconds": HOLD_SECONDS,
+            "limit_per_buyer": LIMIT,
+            "buyers": if self.signed { "signed" } else { "anonymous" },
+            "admission": { "rate": 60, "min_rate": 60, "max_rate": 60 },
+            "items": self.stock.map(|(sku, stock)| json!({ "sku": sku, "price": "10.00", "stock": stock })),
+        })
+    }
+
+    fn crowd(&self) -> Crowd {
+        let line = |sku: &str, quantity: u32| json!({ "sku": sku, "quantity": quantity });
+        Crowd {
+            sale: self.id.to_owned(),
+            carts: vec![
+                json!([line("rare", 1)]),
+                json!([line("rare", 2)]),
+                json!([line("common", 1), line("rare", 1)]),
+                json!([line("common", 1)]),
+                json!([line("common", 2)]),
+            ],
+            admin_key: ADMIN_KEY.to_owned(),
+            // Most give their hold back, so that the rare item is fought over to the end.
+            habits: Habits {
+                leave_line: 0.02,
+                repeat: 0.3,
+                reuse_token: 0.2,
+                cancel: 0.72,
+                walk_away: 0.1,
+                pay_late: 0.25,
+                come_back: 0.4,
+            },
+            thinking: Duration::from_millis(50)..=Duration::from_millis(600),
+            longest_wait: Duration::from_millis(200),
+            deadline: Instant::now() + Duration::from_secs(600),
+        }
+    }
+}
+
+/// Answers nothing more once the run is over, as if the visitor had been told to go home.
+struct UntilOver(Http, CancellationToken);
+
+impl Transport for UntilOver {
+    async fn send(&mut self, call: &Call) -> Option<Answer> {
+        if self.1.is_cancelled() && call.path.ends_with("/queue") {
+            return Some(Answer { status: GO_HOME, retry_after: None, body: Value::Null });
+        }
+        self.0.send(call).await
+    }
+}
+
+/// A status that no gateway gives.
+pub const GO_HOME: u16 = 499;
+
+/// Sends visitors until `over`. Those who are past the line by then finish what they began.
+pub async fn send_visitors(gateways: Vec<String>, seed: u64, over: CancellationToken) -> Vec<(&'static str, Visit)> {
+    let (http, mut seats) = (Http::new(gateways).unwrap(), JoinSet::new());
+    let mut seeds = SmallRng::seed_from_u64(seed);
+    for sale in &SALES {
+        let crowd = Arc::new(sale.crowd());
+        for _ in 0..AT_ONCE {
+            let (crowd, mut random) = (crowd.clone(), SmallRng::seed_from_u64(seeds.random()));
+            let mut transport = UntilOver(http.clone(), over.clone());
+            seats.spawn(async move {
+                let mut visits = Vec::new();
+                while !transport.1.is_cancelled() {
+                    sleep(Duration::from_millis(random.random_range(50..200))).await;
+                    let name = format!("buyer-{}", random.random_range(0..SIGNED_BUYERS));
+                    let token = sale.signed.then(|| buyer_token(&name, i32::MAX.into()));
+                    visits.push((sale.id, crowd.visit(&mut transport, random.random(), token).await));
+                }
+                visits
+            });
+        }
+    }
+    seats.join_all().await.concat()
+}

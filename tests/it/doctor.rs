@@ -1,0 +1,83 @@
+//! `rushgate doctor` on stores that are set up well and badly.
+
+use rushgate::{
+    config::Settings,
+    doctor::{Finding, Severity, examine},
+};
+
+use crate::harness::{ADMIN_KEY, Rig};
+
+const FITNESS: &str = "acknowledge = \"redis\"";
+
+async fn finding(settings: &Settings, subject: &str) -> Finding {
+    let findings = examine(settings).await;
+    assert!(findings.iter().all(|it| it.remedy.is_empty() == (it.severity == Severity::Fine)), "{findings:#?}");
+    findings.iter().find(|it| it.subject == subject).unwrap_or_else(|| panic!("no {subject}: {findings:#?}")).clone()
+}
+
+#[tokio::test]
+async fn it_says_whether_this_redis_may_acknowledge_holds() {
+    let rig = Rig::with().gateways(0).start().await;
+    let (waiting, hasty) = (rig.settings(""), rig.settings("holds.acknowledge = 'redis'"));
+    let set = async |name: &str, value: &str| rig.redis.ask::<()>(&["CONFIG", "SET", name, value]).await.unwrap();
+    assert_eq!(finding(&waiting, FITNESS).await.severity, Severity::Fine);
+    assert!(finding(&hasty, FITNESS).await.remedy.contains("appendonly yes"));
+    set("appendonly", "yes").await;
+    assert_eq!(finding(&hasty, FITNESS).await.found, "this Redis is fit for it");
+
+    set("appendfsync", "everysec").await;
+    set("maxmemory-policy", "volatile-lru").await;
+    set("maxmemory", "50mb").await;
+    let unfit = finding(&hasty, FITNESS).await;
+    assert!(
+        unfit.severity == Severity::Problem && unfit.remedy.contains("always") && unfit.remedy.contains("noeviction")
+    );
+    for subject in ["Redis eviction", "Redis memory"] {
+        assert_eq!(finding(&waiting, subject).await.severity, Severity::Warning);
+    }
+    rig.redis.ask::<()>(&["ACL", "SETUSER", "default", "-config"]).await.unwrap();
+    assert!(finding(&hasty, FITNESS).await.found.contains("does not say whether it fsyncs"));
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn it_checks_migrations_without_applying_them() {
+    let mut rig = Rig::with().gateways(0).start().await;
+    let settings = rig.settings("");
+    for _ in 0..2 {
+        assert!(finding(&settings, "Migrations").await.found.starts_with("0 of"));
+    }
+    rig.add_gateway("").await;
+    assert_eq!(finding(&settings, "Migrations").await.severity, Severity::Fine);
+    sqlx::query("UPDATE _sqlx_migrations SET version = 9999 WHERE version = 1").execute(&rig.postgres).await.unwrap();
+    assert_eq!(finding(&settings, "Migrations").await.severity, Severity::Problem);
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn it_names_weak_secrets_a_low_file_limit_and_lost_stores_and_shows_no_secret() {
+    let mut rig = Rig::with().gateways(0).start().await;
+    rig.redis.kill();
+    let doctor = rig.command(&["doctor"]);
+    let mut limited = tokio::process::Command::new("sh");
+    limited.args(["-c", "ulimit -n 1024 && exec \"$@\"", "sh"]).arg(doctor.as_std().get_program());
+    limited
+        .args(doctor.as_std().get_args())
+        .env("RUSHGATE_TOKEN_SECRET", "ab".repeat(20))
+        .env("RUSHGATE_BUYER_SECRET", ADMIN_KEY);
+    let output = limited.output().await.unwrap();
+    let printed = String::from_utf8(output.stdout).unwrap().split_whitespace().collect::<Vec<_>>().join(" ");
+    assert_eq!(output.status.code(), Some(1));
+    for expected in [
+        "PROBLEM token_secret easy to guess",
+        "PROBLEM buyer_secret the same as another secret",
+        "WARNING File limit room for 512 connections",
+        "PROBLEM Postgres persistence fsync is off Set `fsync = on`",
+        "ok Postgres clock",
+        "Check that Redis is running",
+    ] {
+        assert!(printed.contains(expected), "{expected}: {printed}");
+    }
+    assert!(!printed.contains(ADMIN_KEY) && !printed.contains(rig.redis.password()));
+    rig.finish().await;
+}
