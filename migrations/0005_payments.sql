@@ -1,4 +1,4 @@
--- Lock after the ledger's rows, in this order: payments, feeds, attention, jobs.
+-- Payments are written, and refunds are started, only under their sale's lock.
 
 -- Work to do at or after a moment. A job only names its subject, whose own row says what is left.
 CREATE TABLE jobs (
@@ -62,7 +62,6 @@ CREATE TABLE refunds (
     due_at          timestamptz,
     PRIMARY KEY (sale, place, number)
 );
-CREATE INDEX refunds_provider_id ON refunds (provider_id) WHERE provider_id IS NOT NULL;
 
 CREATE TYPE payment_step AS ENUM ('create', 'authorise', 'await', 'revive', 'capture', 'void', 'repay', 'done');
 CREATE TYPE payment_answer AS ENUM ('confirmed', 'declined', 'failed', 'replaced', 'hold_ended', 'already_confirmed');

@@ -19,3 +19,4 @@ pub mod sandbox;
 pub mod stock;
 pub mod storefront;
 pub mod waiting_room;
+pub mod webhooks;

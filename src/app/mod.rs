@@ -13,12 +13,14 @@ pub use gateway::Gateway;
 
 use crate::{
     catalog::{Catalog, export::Exports, rooms::Rooms},
+    checkout::Checkout,
     config::Settings,
-    platform::{Stores, Workers},
+    platform::{Jobs, Stores, Workers},
     reconciler::LiveSales,
     reservations::Reservations,
     storefront,
     waiting_room::WaitingRoom,
+    webhooks::Webhooks,
 };
 
 /// Every feature of a gateway. Making it starts their workers.
@@ -32,6 +34,9 @@ pub struct App {
     pub rooms: Rooms,
     pub exports: Exports,
     pub reservations: Reservations,
+    pub jobs: Jobs,
+    pub checkout: Checkout,
+    pub webhooks: Webhooks,
 }
 
 impl App {
@@ -44,11 +49,27 @@ impl App {
         let reservations =
             Reservations::new(stores.clone(), sales.clone(), waiting_room.clone(), settings.holds, workers);
 
+        let jobs = Jobs::start(&stores.postgres, &stores.clock, workers);
+        let checkout = Checkout::start(&settings, &stores, &sales, &waiting_room, &reservations, &jobs, workers)?;
+        let webhooks = Webhooks::start(&settings, &stores, &sales, &reservations, &jobs)?;
+
         let catalog = Catalog::new(stores.clone(), sales.clone());
         let rooms = Rooms::new(&settings, stores.clock.clone())?;
         let exports = Exports::new(&settings, sales.clone())?;
 
-        Ok(Self { settings: Arc::new(settings), stores, sales, catalog, rooms, exports, waiting_room, reservations })
+        Ok(Self {
+            settings: Arc::new(settings),
+            stores,
+            sales,
+            catalog,
+            rooms,
+            exports,
+            waiting_room,
+            reservations,
+            jobs,
+            checkout,
+            webhooks,
+        })
     }
 
     fn router(&self) -> axum::Router {
@@ -59,6 +80,8 @@ impl App {
         routes = routes.merge(self.reservations.routes());
         routes = routes.merge(self.catalog.routes(self.waiting_room.clone()));
         routes = routes.merge(self.rooms.routes()).merge(self.exports.routes());
+        routes = routes.merge(self.checkout.routes());
+        routes = routes.merge(self.webhooks.routes());
         openapi::with_document(routes)
     }
 }

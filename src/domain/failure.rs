@@ -15,6 +15,7 @@ pub enum Code {
     InvalidToken,
     TokenExpired,
     ProofRequired,
+    PaymentDeclined,
     NotFound,
     MethodNotAllowed,
     SaleNotOpen,

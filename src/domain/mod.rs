@@ -2,6 +2,7 @@
 
 mod cart;
 mod clock;
+mod contact;
 mod event;
 mod failure;
 mod ids;
@@ -11,6 +12,7 @@ pub mod parse;
 
 pub use cart::{Cart, CartLine, Cell, Stay};
 pub use clock::Clock;
+pub use contact::Contact;
 pub use event::EventType;
 pub use failure::{Code, Failure, Fault, Refusal, Result, ensure_field, excerpt};
 pub use ids::{BuyerId, Fingerprint, IdempotencyKey, Place, ReservationId, SaleId, Sku, check_text};

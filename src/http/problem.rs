@@ -45,6 +45,7 @@ fn status(code: Code) -> StatusCode {
         MalformedRequest | IdempotencyKeyMissing => StatusCode::BAD_REQUEST,
         InvalidToken | TokenExpired => StatusCode::UNAUTHORIZED,
         ProofRequired => StatusCode::FORBIDDEN,
+        PaymentDeclined => StatusCode::PAYMENT_REQUIRED,
         NotFound => StatusCode::NOT_FOUND,
         MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
         SaleNotOpen | TokenSpent | AllHeld | SoldOut | LimitReached | HoldEnded | AlreadyConfirmed

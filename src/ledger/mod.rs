@@ -10,8 +10,10 @@ macro_rules! takes_stock {
     };
 }
 
+pub mod contacts;
 pub mod counts;
 pub mod deadlines;
+pub mod effects;
 pub mod head;
 mod lease;
 mod record;

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Reservation, Status};
-use crate::domain::{BuyerId, Code, Refusal};
+use crate::domain::{BuyerId, Code, Money, Refusal};
 
 #[derive(Clone, Debug)]
 pub enum Action {
@@ -22,11 +22,30 @@ pub enum Action {
     Cancel,
     /// Does nothing before the deadline, or after the hold has ended.
     Expire,
+    /// Confirms, but the shop hears of it only once the money is `Captured`.
+    Authorised {
+        payment_reference: String,
+    },
+    Captured,
+    /// The capture has failed for good, so the order never was.
+    Undo,
+    /// A payment has failed. Another may be tried, unless it was the `last`.
+    Decline {
+        last: bool,
+    },
+    /// The order stands unless this is the `last` of its money, or its stock goes on sale again.
+    Refund {
+        amount: Money,
+        last: bool,
+        restock: bool,
+        cause: String,
+    },
 }
 
 impl Reservation {
-    /// A refusal changes nothing, and neither does a repeat.
-    pub(super) fn undergo(&mut self, action: &Action, now: Timestamp) -> Result<(), Refusal> {
+    /// A refusal changes nothing. Nor does a repeat, but for `Captured` and `Refund`, of which
+    /// checkout keeps count.
+    pub fn undergo(&mut self, action: &Action, now: Timestamp) -> Result<(), Refusal> {
         use Status::{Cancelled, Confirmed, Expired, Held, Paying, Refunded, Rejected};
         match (action, self.status) {
             (Action::GiveUp { buyer }, _) if *buyer != self.buyer => return Err(Self::not_found()),
@@ -34,8 +53,22 @@ impl Reservation {
             (Action::Expire, Held | Paying) if self.expires_at <= now => self.enter(Expired, "its time ran out", now),
             (Action::Expire, _) | (Action::BeginPayment { .. }, Paying) => {}
             (Action::GiveUp { .. } | Action::Cancel, Cancelled) => {}
-            (Action::Confirm { payment_reference }, Confirmed | Refunded)
-                if self.payment_reference.as_ref() == Some(payment_reference) => {}
+            (
+                Action::Confirm { payment_reference } | Action::Authorised { payment_reference },
+                Confirmed | Refunded,
+            ) if self.payment_reference.as_ref() == Some(payment_reference) => {}
+
+            (Action::Decline { .. }, Held) | (Action::Undo, Cancelled) => {}
+
+            (Action::Captured, Confirmed) => self.enter(Confirmed, "the payment was captured", now),
+            (Action::Undo, Confirmed) => self.enter(Cancelled, "the payment could not be captured", now),
+            (Action::Refund { last, restock, cause, .. }, Confirmed | Refunded) => {
+                self.restocked |= restock;
+                self.enter(if *last || *restock { Refunded } else { self.status }, cause, now);
+            }
+            (Action::Captured | Action::Undo | Action::Refund { .. }, Held | Paying) => {
+                return Err(Refusal::invalid("status", "the reservation is not confirmed, so cancel it instead"));
+            }
 
             (_, Confirmed | Refunded) => {
                 return Err(Code::AlreadyConfirmed.because("the reservation is already confirmed"));
@@ -54,11 +87,13 @@ impl Reservation {
                 self.enter(Paying, "payment began", now);
             }
             // Even past the deadline: until the row has ended, its stock is still taken.
-            (Action::Confirm { payment_reference }, Held | Paying) => {
+            (Action::Confirm { payment_reference } | Action::Authorised { payment_reference }, Held | Paying) => {
                 self.payment_reference = Some(payment_reference.clone());
                 self.reference = Some(self.id.reference());
                 self.enter(Confirmed, "paid", now);
             }
+            (Action::Decline { last: false }, Paying) => self.enter(Held, "the payment failed", now),
+            (Action::Decline { last: true }, Paying) => self.enter(Cancelled, "too many cards were declined", now),
             (Action::GiveUp { .. }, Held) => self.enter(Cancelled, "the buyer gave it up", now),
             (Action::Cancel, Held | Paying) => self.enter(Cancelled, "the seller cancelled it", now),
         }

@@ -8,7 +8,7 @@ use jiff_sqlx::ToSqlx;
 use rustc_hash::FxHashMap;
 use sqlx::{PgConnection, types::Json};
 
-use super::{Action, Reservation, head, rows};
+use super::{Action, Reservation, effects::Effects, head, rows};
 use crate::{
     domain::{Cell, Failure, Head, Place, Refusal, ReservationId, Result, Return, SaleId},
     sales::store::night_column,
@@ -47,18 +47,28 @@ pub async fn apply(
     let found = rows::at(&mut *transaction, sale, &places).await?;
     let mut pairs: FxHashMap<Place, [Reservation; 2]> =
         found.into_iter().map(|row| (row.id.place(), [row.clone(), row])).collect();
+    let mut effects = Effects::default();
     let answers = actions
         .iter()
         .map(|(target, action)| {
             let named = |[before, _]: &&mut [Reservation; 2]| !matches!(target, Target::Id(id) if *id != before.id);
             let [_, after] = pairs.get_mut(&target.place()).filter(named).ok_or_else(Reservation::not_found)?;
-            after.undergo(action, now).map(|()| after.clone())
+            let (status, steps) = (after.status, after.history.len());
+            after.undergo(action, now)?;
+            if after.history.len() > steps {
+                effects.note(action, status, after);
+            }
+            Ok(after.clone())
         })
         .collect();
     let changed: Vec<[Reservation; 2]> = pairs.into_values().filter(|[before, after]| before != after).collect();
     if !changed.is_empty() {
         save_rows(transaction, sale, changed.iter().map(|[_, after]| after)).await?;
-        save_counters(transaction, sale, &head, &changed).await?;
+        let sold = save_counters(transaction, sale, &head, &changed).await?;
+        if sold > 0 && sold == head.unsold {
+            effects.note_sold_out();
+        }
+        effects.save(transaction, sale, now).await?;
     }
     Ok(answers)
 }
@@ -95,12 +105,13 @@ pub(super) async fn save_rows<'a>(
     expect_rows(saved.execute(transaction).await?.rows_affected(), rows.len())
 }
 
+/// Returns how many more units are sold.
 async fn save_counters(
     transaction: &mut PgConnection,
     sale: &SaleId,
     head: &Head,
     changed: &[[Reservation; 2]],
-) -> Result<()> {
+) -> Result<i64> {
     let (mut freed, mut sold, mut buyers) = (BTreeMap::<Cell, i64>::new(), BTreeMap::new(), Vec::new());
     for [before, after] in changed {
         // No action takes stock: only the reserve script may.
@@ -116,9 +127,9 @@ async fn save_counters(
     let of = |sums: &BTreeMap<Cell, i64>, cell: &Cell| sums.get(cell).copied().unwrap_or(0);
     let (skus, nights, frees, sells): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
         cells.map(|cell| (&cell.sku, night_column(cell.night), of(&freed, cell), of(&sold, cell))).collect();
-    let count = skus.len();
+    let (count, sold) = (skus.len(), sold.values().sum::<i64>());
     if count == 0 {
-        return Ok(());
+        return Ok(0);
     }
     // A sale that is not in Redis needs no return: its next load reads the counters.
     let given =
@@ -135,10 +146,10 @@ async fn save_counters(
     .bind(nights)
     .bind(frees)
     .bind(sells)
-    .bind(sold.values().sum::<i64>())
+    .bind(sold)
     .bind(head.returns_seq + i64::from(given.is_some()))
     .bind(given.map(Json));
-    expect_rows(saved.execute(transaction).await?.rows_affected(), count)
+    expect_rows(saved.execute(transaction).await?.rows_affected(), count).map(|()| sold)
 }
 
 fn expect_rows(written: u64, expected: usize) -> Result<()> {

@@ -14,10 +14,10 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{AdminView, Booking, Reservations};
 use crate::{
-    domain::{BuyerId, Refusal, ReservationId, Result, SaleId, check_text, ensure_field},
+    domain::{BuyerId, Contact, Refusal, ReservationId, Result, SaleId, check_text, ensure_field},
     http::{self, Json, Path, Query},
-    ledger::{Action, Reservation, Status, rows},
-    sales::{Order, OrderLine, Sale},
+    ledger::{Action, Reservation, Status, contacts, rows},
+    sales::{Order, OrderLine, Payment, Sale},
 };
 
 const MAX_PAGE: u16 = 1000;
@@ -33,8 +33,16 @@ pub fn routes() -> OpenApiRouter<Reservations> {
         .routes(routes!(cancel))
 }
 
-fn shown((row, sale): (Reservation, Arc<Sale>)) -> Response {
-    Json(AdminView::new(&row, &sale)).into_response()
+async fn shown(this: &Reservations, (row, sale): (Reservation, Arc<Sale>)) -> Result<Response> {
+    Ok(Json(this.admin_view(&row, &sale).await?).into_response())
+}
+
+/// Only checkout and staff bookings have a contact, so a shop's stream of confirms reads none.
+async fn changed(this: &Reservations, (row, sale): (Reservation, Arc<Sale>)) -> Result<Response> {
+    if sale.settings.payment == Payment::Shop && row.id.place().0 >= 0 {
+        return Ok(Json(AdminView::new(this.view(&row, &sale), &row, None)).into_response());
+    }
+    shown(this, (row, sale)).await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -74,7 +82,7 @@ async fn list_reservations(
     let more = rows.len() > limit.into();
     rows.truncate(limit.into());
     let sale = live.sale();
-    let reservations = rows.iter().map(|row| AdminView::new(row, &sale)).collect();
+    let reservations = this.admin_views(&rows, &sale).await?;
     Ok(Json(ReservationPage { reservations, next: rows.last().filter(|_| more).map(|row| row.id) }).into_response())
 }
 
@@ -84,6 +92,7 @@ struct BookRequest {
     items: Vec<OrderLine>,
     /// The shop's name for the buyer, whose later orders it then counts against.
     buyer: Option<BuyerId>,
+    contact: Option<Contact>,
 }
 
 /// Hold a cart for someone, without the line or the limit
@@ -97,15 +106,18 @@ async fn book(
     body: Body,
 ) -> Result<impl IntoResponse> {
     let key = http::idempotency_key(&headers)?;
-    let BookRequest { items, buyer } = http::json_body(body, http::SMALL_BODY_BYTES).await?;
-    Ok((StatusCode::CREATED, shown(this.book(&sale, Booking { key, order: Order::new(items)?, buyer }).await?)))
+    let BookRequest { items, buyer, contact } = http::json_body(body, http::SMALL_BODY_BYTES).await?;
+    let contact = contact.map(|contact| contact.checked(&[])).transpose()?;
+    let booked = this.book(&sale, Booking { key, order: Order::new(items)?, buyer }).await?;
+    contacts::save(&this.0.stores.postgres, &sale, contact.iter().map(|it| (booked.0.id.place(), it))).await?;
+    Ok((StatusCode::CREATED, shown(&this, booked).await?))
 }
 
 /// Read a reservation with its history
 #[utoipa::path(get, path = "/v1/admin/sales/{sale}/reservations/{id}", tag = "admin",
     params(("sale" = SaleId, Path), ("id" = ReservationId, Path)), responses((status = 200, body = AdminView)))]
 async fn inspect_reservation(State(this): State<Reservations>, Path((sale, id)): Named) -> Result<Response> {
-    this.find(&sale, id).await.map(shown)
+    shown(&this, this.find(&sale, id).await?).await
 }
 
 /// Say that the shop is about to charge
@@ -114,7 +126,7 @@ async fn inspect_reservation(State(this): State<Reservations>, Path((sale, id)):
 #[utoipa::path(post, path = "/v1/admin/sales/{sale}/reservations/{id}/begin-payment", tag = "admin",
     params(("sale" = SaleId, Path), ("id" = ReservationId, Path)), responses((status = 200, body = AdminView)))]
 async fn begin_payment(State(this): State<Reservations>, Path((sale, id)): Named) -> Result<Response> {
-    this.begin_payment(&sale, id).await.map(shown)
+    changed(&this, this.begin_payment(&sale, id).await?).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -133,12 +145,12 @@ struct ConfirmRequest {
 async fn confirm(State(this): State<Reservations>, Path((sale, id)): Named, body: Body) -> Result<Response> {
     let ConfirmRequest { payment_reference } = http::json_body(body, http::SMALL_BODY_BYTES).await?;
     check_text(&payment_reference, 255).map_err(|why| Refusal::invalid("payment_reference", why))?;
-    this.confirm(&sale, id, payment_reference).await.map(shown)
+    changed(&this, this.confirm(&sale, id, payment_reference).await?).await
 }
 
 /// End a hold that is not confirmed
 #[utoipa::path(post, path = "/v1/admin/sales/{sale}/reservations/{id}/cancel", tag = "admin",
     params(("sale" = SaleId, Path), ("id" = ReservationId, Path)), responses((status = 200, body = AdminView)))]
 async fn cancel(State(this): State<Reservations>, Path((sale, id)): Named) -> Result<Response> {
-    this.change(&sale, id, Action::Cancel).await.map(shown)
+    changed(&this, this.change(&sale, id, Action::Cancel).await?).await
 }

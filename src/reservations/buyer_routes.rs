@@ -46,7 +46,7 @@ async fn reserve(State(this): State<Reservations>, Path(sale): Path<SaleId>, req
     let reserved = this.reserve(&sale, holder, expired, key, order).await;
     let failed = reserved.as_ref().is_err_and(|failure| matches!(failure.code(), Code::Unavailable | Code::Internal));
     this.0.room.record_reserve(&sale, started.elapsed(), failed);
-    Ok((StatusCode::CREATED, Json(reserved?.view())).into_response())
+    Ok((StatusCode::CREATED, Json(reserved?.view(&this))).into_response())
 }
 
 /// Read one's own reservation
@@ -62,7 +62,7 @@ async fn read_reservation(
     if row.buyer != holder.buyer {
         return Err(Reservation::not_found().into());
     }
-    Ok(Json(View::new(&row, &sale)).into_response())
+    Ok(Json(this.view(&row, &sale)).into_response())
 }
 
 /// Give a hold up
@@ -75,5 +75,5 @@ async fn give_up(
 ) -> Result<Response> {
     let buyer = this.0.room.tokens().ticket_holder(&headers, &sale)?.buyer;
     let (row, sale) = this.change(&sale, id, Action::GiveUp { buyer }).await?;
-    Ok(Json(View::new(&row, &sale)).into_response())
+    Ok(Json(this.view(&row, &sale)).into_response())
 }

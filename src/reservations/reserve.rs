@@ -24,10 +24,10 @@ pub enum Reserved {
 }
 
 impl Reserved {
-    pub fn view(&self) -> View<'_> {
+    pub fn view(&self, reservations: &Reservations) -> View<'_> {
         match self {
             Self::Fresh { id, grant, cart } => View::of_hold(*id, cart, grant.expires_at, &grant.sale),
-            Self::Stored(row, sale) => View::new(row, sale),
+            Self::Stored(row, sale) => reservations.view(row, sale),
         }
     }
 }

@@ -4,9 +4,10 @@ use jiff::{Timestamp, civil::Date};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::Reservations;
 use crate::{
-    domain::{BuyerId, Cart, Currency, ReservationId, Sku},
-    ledger::{Reservation, Status, Step},
+    domain::{BuyerId, Cart, Contact, Currency, ReservationId, Result, Sku},
+    ledger::{Reservation, Status, Step, contacts},
     sales::Sale,
 };
 
@@ -22,6 +23,9 @@ pub struct View<'a> {
     /// Short enough to read out. Given once it is confirmed.
     #[serde(skip_serializing_if = "Option::is_none")]
     reference: Option<&'a str>,
+    /// The order's page, which opens for whoever has the link. Given once it is confirmed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    order_url: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -38,11 +42,6 @@ struct Line<'a> {
 }
 
 impl<'a> View<'a> {
-    pub fn new(row: &'a Reservation, sale: &Sale) -> Self {
-        let held = Self::of_hold(row.id, &row.cart, row.expires_at, sale);
-        Self { status: row.status, reference: row.reference.as_deref(), ..held }
-    }
-
     pub(super) fn of_hold(id: ReservationId, cart: &'a Cart, expires_at: Timestamp, sale: &Sale) -> Self {
         let currency = sale.settings.currency;
         let items = cart.0.iter().map(|line| Line {
@@ -53,7 +52,8 @@ impl<'a> View<'a> {
             check_out: line.stay.map(|stay| stay.check_out),
         });
         let total = currency.format(cart.total());
-        Self { id, status: Status::Held, items: items.collect(), total, currency, expires_at, reference: None }
+        let items = items.collect();
+        Self { id, status: Status::Held, items, total, currency, expires_at, reference: None, order_url: None }
     }
 }
 
@@ -64,19 +64,39 @@ pub struct AdminView<'a> {
     #[serde(flatten)]
     reservation: View<'a>,
     buyer: &'a BuyerId,
+    contact: Option<Contact>,
     payment_reference: Option<&'a str>,
     created_at: Timestamp,
     history: Vec<Step>,
 }
 
 impl<'a> AdminView<'a> {
-    pub fn new(row: &'a Reservation, sale: &Sale) -> Self {
+    pub(super) fn new(reservation: View<'a>, row: &'a Reservation, contact: Option<Contact>) -> Self {
         Self {
-            reservation: View::new(row, sale),
+            reservation,
             buyer: &row.buyer,
+            contact,
             payment_reference: row.payment_reference.as_deref(),
             created_at: row.created_at,
             history: row.whole_history(),
         }
+    }
+}
+
+impl Reservations {
+    pub fn view<'a>(&self, row: &'a Reservation, sale: &Sale) -> View<'a> {
+        let order_url = row.reference.as_ref().map(|_| self.0.room.tokens().order_url(&sale.id, row.id));
+        let held = View::of_hold(row.id, &row.cart, row.expires_at, sale);
+        View { status: row.status, reference: row.reference.as_deref(), order_url, ..held }
+    }
+
+    pub async fn admin_view<'a>(&self, row: &'a Reservation, sale: &Sale) -> Result<AdminView<'a>> {
+        Ok(self.admin_views(std::slice::from_ref(row), sale).await?.swap_remove(0))
+    }
+
+    pub async fn admin_views<'a>(&self, rows: &'a [Reservation], sale: &Sale) -> Result<Vec<AdminView<'a>>> {
+        let places: Vec<_> = rows.iter().map(|row| row.id.place()).collect();
+        let mut contacts = contacts::at(&self.0.stores.postgres, &sale.id, &places).await?;
+        Ok(rows.iter().map(|row| AdminView::new(self.view(row, sale), row, contacts.remove(&row.id.place()))).collect())
     }
 }

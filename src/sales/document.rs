@@ -82,6 +82,9 @@ impl SaleDocument {
             return Err(too_many());
         }
 
+        if settings.payment == super::Payment::Stripe {
+            super::stripe_amounts::check_prices(&items, settings.currency)?;
+        }
         let room_types = items.values().filter(|item| matches!(item.supply, Supply::Nights(_))).count();
         ensure_field(room_types <= MAX_ROOM_TYPES, "items", format_args!("at most {MAX_ROOM_TYPES} may have nights"))?;
         let has_nights = room_types > 0;

@@ -11,6 +11,7 @@ pub mod nights;
 mod pricing;
 mod settings;
 pub mod store;
+mod stripe_amounts;
 mod times;
 
 use indexmap::IndexMap;
@@ -27,6 +28,7 @@ pub use items::{Item, ItemDocument, MAX_NAME_BYTES, MAX_STOCK, Supply};
 pub use nights::{Night, NightsDocument};
 pub use pricing::{Order, OrderLine};
 pub use settings::{Admission, Buyers, Payment, SaleSettings};
+pub use stripe_amounts::to_stripe;
 
 use crate::domain::{Code, Refusal, SaleId, Sku};
 

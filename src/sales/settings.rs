@@ -6,7 +6,7 @@ use url::Url;
 use utoipa::ToSchema;
 
 use super::{Branding, Gate, Mode};
-use crate::domain::{Currency, Refusal, check_text, ensure_field};
+use crate::domain::{Contact, Currency, Refusal, check_text, ensure_field};
 
 const MAX_RATE: f64 = 1_000_000.0;
 const MIN_RATE: f64 = 0.01;
@@ -39,6 +39,9 @@ pub struct SaleSettings {
     pub buyers: Buyers,
     #[serde(default)]
     pub payment: Payment,
+    /// The `contact` fields that checkout requires, such as `["name", "email"]`.
+    #[serde(default)]
+    pub collect: Vec<String>,
     /// The sites that may call the buyer API from a browser, and that a visitor may be sent to.
     #[serde(default)]
     pub allowed_origins: Vec<String>,
@@ -71,6 +74,8 @@ pub enum Payment {
     /// The shop's server takes the money and confirms.
     #[default]
     Shop,
+    /// Checkout takes it, by card.
+    Stripe,
 }
 
 /// How the line admits people. Rates are admissions a second.
@@ -181,6 +186,10 @@ impl SaleSettings {
         self.gate.check()?;
         self.branding.check()?;
         self.hotel.as_ref().map_or(Ok(()), super::Hotel::check)?;
+        within("collect", self.collect.len(), 0, Contact::MAX_FIELDS)?;
+        for name in &self.collect {
+            Contact::check_field_name(name).map_err(|why| Refusal::invalid("collect", why))?;
+        }
         within("hold_seconds", self.hold_seconds, 1, 7 * 86_400)?;
         within("limit_per_buyer", self.limit_per_buyer.unwrap_or(1), 1, 1_000_000_000)?;
         if let (Some(opens_at), Some(closes_at)) = (self.opens_at, self.closes_at) {

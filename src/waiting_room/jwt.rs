@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 /// `{"alg":"HS256","typ":"JWT"}`
 const HEADER: &str = "eyJhbGciOiJIUzI1NiIsInR5cCI6IkpXVCJ9";
+const TAG_BYTES: usize = 18;
 const MAX_TOKEN_BYTES: usize = 4096;
 
 /// A token's claims, on the stack unless its buyer's name is very long.
@@ -42,6 +43,16 @@ impl Keys {
         token.push('.');
         BASE64.encode_string(tag, &mut token);
         token
+    }
+
+    /// A short signature of `text`, for a link.
+    pub fn tag(&self, text: &str) -> String {
+        BASE64.encode(&self.0[0].clone().chain_update(text).finalize().into_bytes()[..TAG_BYTES])
+    }
+
+    pub fn has_tagged(&self, text: &str, tag: &str) -> bool {
+        let Some(tag) = BASE64.decode(tag).ok().filter(|tag| tag.len() == TAG_BYTES) else { return false };
+        self.0.iter().any(|key| key.clone().chain_update(text).verify_truncated_left(&tag).is_ok())
     }
 
     /// The claims of a token that one of these keys signed. Nothing is parsed before that is known.

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::jwt::Keys;
 use crate::{
     config::{self, Secret, Settings},
-    domain::{BuyerId, Code, Place, Refusal, SaleId},
+    domain::{BuyerId, Code, Place, Refusal, ReservationId, SaleId},
     http::{bearer, cookies},
 };
 
@@ -46,6 +46,9 @@ struct Keyring {
     /// The secret itself, so that a shop can check these with any JWT library.
     admission: Keys,
     ticket: Keys,
+    order: Keys,
+    /// `public_url`, with no slash at its end.
+    base_url: String,
     buyer: Option<(DecodingKey, Validation)>,
 }
 
@@ -61,7 +64,18 @@ impl Tokens {
             DecodingKey::from_secret(secret.expose().as_bytes()).map(|key| (key, validation))
         });
         let buyer = buyer.transpose()?;
-        Ok(Self(Arc::new(Keyring { ticket: admission.derive("ticket"), admission, buyer })))
+        let (ticket, order) = (admission.derive("ticket"), admission.derive("order"));
+        let base_url = settings.public_url.as_ref().map_or("", |url| url.as_str().trim_end_matches('/')).to_owned();
+        Ok(Self(Arc::new(Keyring { admission, ticket, order, base_url, buyer })))
+    }
+
+    /// The order's page, which opens for whoever has this link.
+    pub fn order_url(&self, sale: &SaleId, id: ReservationId) -> String {
+        format!("{}/sales/{sale}/orders/{id}?key={}", self.0.base_url, self.0.order.tag(&format!("{sale}/{id}")))
+    }
+
+    pub fn opens_order(&self, sale: &SaleId, id: ReservationId, key: &str) -> bool {
+        self.0.order.has_tagged(&format!("{sale}/{id}"), key)
     }
 
     /// Times in a JWT are whole seconds, so both are rounded down.

@@ -13,6 +13,7 @@ mod jobs;
 mod launcher;
 mod outages;
 mod overload;
+mod payments;
 mod service;
 mod stock;
 mod stores;

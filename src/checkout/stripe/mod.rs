@@ -1,7 +1,6 @@
 //! The Stripe adapter: PaymentIntents with manual capture, and refunds. It makes one call at a time
 //! and never retries; what to do about an unknown outcome is the saga's business.
 
-mod amounts;
 mod objects;
 mod pace;
 mod signature;
@@ -15,12 +14,11 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, de::DeserializeOwned};
 use url::Url;
 
+use self::{objects::List, pace::Pacer};
 pub use self::{
-    amounts::to_stripe,
     objects::{Intent, IntentStatus, Objection, Refund, RefundStatus},
     signature::verify_webhook,
 };
-use self::{objects::List, pace::Pacer};
 use crate::{
     config,
     domain::{Failure, ReservationId, Result, SaleId},
@@ -29,7 +27,7 @@ use crate::{
 
 pub const API_VERSION: &str = "2026-12-16.endive";
 /// The metadata entry by which a refund is found again after an unknown outcome.
-const REFUND_NAME: &str = "rushgate_refund";
+pub const REFUND_NAME: &str = "rushgate_refund";
 
 /// An answer from Stripe. No answer, or "not now", is an error instead: the same key may go again.
 #[derive(Debug)]

@@ -60,6 +60,19 @@ pub struct Objection {
 }
 
 impl Objection {
+    pub fn is_about_the_card(&self) -> bool {
+        self.r#type.as_deref() == Some("card_error")
+    }
+
+    /// What a buyer may be told. Whoever holds a stolen card is not told that it is known.
+    pub fn reason(&self) -> String {
+        match self.decline_code.as_deref() {
+            Some("fraudulent" | "lost_card" | "stolen_card" | "merchant_blacklist") => "generic_decline",
+            code => code.unwrap_or(self.name()),
+        }
+        .to_owned()
+    }
+
     /// The code alone. The message may quote an e-mail address or a key.
     pub fn name(&self) -> &str {
         self.code.as_deref().or(self.r#type.as_deref()).unwrap_or("no reason given")

@@ -1,6 +1,9 @@
 //! Amounts as Stripe counts them, which is not always as ISO 4217 does.
 
-use crate::domain::{Currency, Money};
+use indexmap::IndexMap;
+
+use super::{Item, Supply};
+use crate::domain::{Currency, Money, Refusal, Sku};
 
 const NO_DECIMALS: [&str; 15] =
     ["BIF", "CLP", "DJF", "GNF", "JPY", "KMF", "KRW", "MGA", "PYG", "RWF", "VND", "VUV", "XAF", "XOF", "XPF"];
@@ -25,6 +28,17 @@ pub fn to_stripe(amount: Money, currency: Currency) -> Result<i64, String> {
         Some(more) => amount.0 * 10_i64.pow(more),
         None => amount.0 / 10_i64.pow(currency.decimals() - written),
     })
+}
+
+/// Refuses a price that Stripe cannot charge, so that no buyer is the first to find out.
+pub(super) fn check_prices(items: &IndexMap<Sku, Item>, currency: Currency) -> Result<(), Refusal> {
+    for (sku, item) in items {
+        let nights = if let Supply::Nights(nights) = &item.supply { Some(nights.values()) } else { None };
+        for price in nights.into_iter().flatten().filter_map(|night| night.price).chain([item.price]) {
+            to_stripe(price, currency).map_err(|why| Refusal::invalid("items", format_args!("`{sku}`: {why}")))?;
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -1,0 +1,217 @@
+//! The rules of checkout, as pure functions over a reservation and its payments.
+//!
+//! At most one payment is unanswered. Only the one that confirmed the order is ever captured, and
+//! every other intent is cancelled.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::payment::{Answer, Payment, Step};
+use crate::{
+    domain::{Code, Contact, Currency, IdempotencyKey, Money, Refusal, SaleId},
+    ledger::{Action, Reservation, Status},
+    sales::to_stripe,
+};
+
+const MAX_DECLINES: usize = 3;
+/// Attempts that are not declines, such as abandoned 3-D Secure checks, cost provider calls too.
+const MAX_ATTEMPTS: usize = 10;
+
+#[derive(Clone, Debug)]
+pub struct Account {
+    pub hold: Reservation,
+    /// Oldest first.
+    pub payments: Vec<Payment>,
+    pub email: Option<String>,
+    /// What these rules did to `hold`, for the ledger to do too.
+    pub actions: Vec<Action>,
+}
+
+/// A buyer's request to pay.
+#[derive(Clone, Debug)]
+pub struct Claim {
+    pub sale: SaleId,
+    pub key: IdempotencyKey,
+    pub request_hash: i64,
+    pub payment_method: Option<String>,
+    pub contact: Contact,
+    pub currency: Currency,
+    pub extension: SignedDuration,
+}
+
+/// What running a step found out.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Finding {
+    Created {
+        intent: String,
+    },
+    /// With the secret if it is the buyer who must act.
+    Waiting {
+        client_secret: Option<String>,
+    },
+    Authorised,
+    Declined {
+        reason: String,
+    },
+    /// The provider will not take this payment, whatever the card.
+    Failed {
+        reason: String,
+    },
+    /// The hold has ended, and the payment does not bring it back.
+    Abandoned,
+    KeySpent,
+    Captured,
+    /// Nothing is left at the provider.
+    Released,
+}
+
+impl Account {
+    /// The payment that this key has already started, if any.
+    pub fn claimed(&self, claim: &Claim) -> Result<Option<&Payment>, Refusal> {
+        match self.payments.iter().find(|payment| payment.idempotency_key == claim.key) {
+            Some(payment) if payment.request_hash != claim.request_hash => Err(Code::IdempotencyKeyReused
+                .because("this Idempotency-Key was used with another body; a new card needs a new key")),
+            found => Ok(found),
+        }
+    }
+
+    /// Whether the hold has ended under a payment that has no answer yet.
+    pub fn is_orphaned(&self, payment: &Payment) -> bool {
+        payment.answer.is_none() && payment.step != Step::Revive && !self.hold.status.is_live()
+    }
+
+    /// Starts a payment, or finds the one that the key started. A refusal starts nothing.
+    pub fn claim(&mut self, claim: &Claim, over_limit: Option<Refusal>, now: Timestamp) -> Result<i32, Refusal> {
+        // The buyer is about to be told that the hold has ended, so no payment may revive it later.
+        if let Some(last) = self.payments.last().filter(|last| self.is_orphaned(last)) {
+            self.advance(last.attempt, Finding::Abandoned, now)?;
+        }
+        if let Some(payment) = self.claimed(claim)? {
+            return Ok(payment.attempt);
+        }
+        let unanswered = self.payments.last().filter(|last| last.answer.is_none()).cloned();
+        if unanswered.as_ref().is_some_and(|last| last.client_secret.is_none()) {
+            return Err(Code::RequestInProgress.because("another payment for this reservation is under way"));
+        }
+        let begin = Action::BeginPayment { extension: claim.extension };
+        self.hold.clone().undergo(&begin, now)?;
+        over_limit.map_or(Ok(()), Err)?;
+        if self.payments.len() >= MAX_ATTEMPTS {
+            return Err(Code::LimitReached.because(format!("a reservation gets {MAX_ATTEMPTS} attempts to pay")));
+        }
+        let amount = self.hold.cart.total();
+        let free = amount == Money(0);
+        to_stripe(amount, claim.currency).map_err(|why| Refusal::invalid("total", why))?;
+        let payment_method = claim.payment_method.clone().or(free.then(String::new));
+        let payment_method =
+            payment_method.ok_or_else(|| Refusal::invalid("payment_method", "this order needs one"))?;
+
+        if let Some(mut left) = unanswered {
+            end(&mut left, Answer::Replaced, None);
+            self.store(left, now);
+        }
+        self.act(if free { Action::Confirm { payment_reference: "free".to_owned() } } else { begin }, now)?;
+        let attempt = self.payments.len() as i32 + 1;
+        self.payments.push(Payment {
+            sale: claim.sale.clone(),
+            place: self.hold.id.place(),
+            attempt,
+            reservation: self.hold.id,
+            idempotency_key: claim.key.clone(),
+            request_hash: claim.request_hash,
+            payment_method,
+            amount,
+            currency: claim.currency,
+            step: if free { Step::Done } else { Step::Create },
+            version: 0,
+            round: 0,
+            intent: None,
+            client_secret: None,
+            answer: free.then_some(Answer::Confirmed),
+            reason: None,
+            created_at: now,
+            updated_at: now,
+        });
+        Ok(attempt)
+    }
+
+    pub fn payment(&self, attempt: i32) -> &Payment {
+        &self.payments[attempt as usize - 1]
+    }
+
+    /// Moves a payment on by what its current step found.
+    pub fn advance(&mut self, attempt: i32, finding: Finding, now: Timestamp) -> Result<(), Refusal> {
+        let mut payment = self.payment(attempt).clone();
+        let live = self.hold.status.is_live();
+        let payment_reference = payment.intent.clone().unwrap_or_default();
+        match (payment.step, finding) {
+            (_, Finding::KeySpent) => payment.round += 1,
+            (Step::Void, Finding::Captured) => payment.step = Step::Repay,
+            (Step::Void | Step::Repay, Finding::Released) => payment.step = Step::Done,
+            (Step::Capture, Finding::Captured) => {
+                self.act(Action::Captured, now)?;
+                payment.step = Step::Done;
+            }
+            (Step::Capture, Finding::Failed { reason }) => {
+                self.act(Action::Undo, now)?;
+                end(&mut payment, Answer::Failed, Some(reason));
+            }
+            (Step::Capture | Step::Void | Step::Repay | Step::Done, _) | (_, Finding::Captured | Finding::Released) => {
+                return Err(Code::Internal.because("a payment's step came to a result that it cannot have"));
+            }
+
+            (_, Finding::Created { intent }) => (payment.step, payment.intent) = (Step::Authorise, Some(intent)),
+            (_, Finding::Waiting { client_secret }) if live => {
+                (payment.step, payment.client_secret) = (Step::Await, client_secret);
+            }
+            // An operator may have confirmed the order by this very payment's id.
+            (_, Finding::Authorised) if live || self.is_confirmed_by(&payment_reference) => {
+                self.act(Action::Authorised { payment_reference }, now)?;
+                (payment.step, payment.answer, payment.client_secret) = (Step::Capture, Some(Answer::Confirmed), None);
+            }
+            // A hold that someone cancelled stays cancelled.
+            (Step::Authorise | Step::Await, Finding::Authorised) if self.hold.status == Status::Expired => {
+                (payment.step, payment.client_secret) = (Step::Revive, None);
+            }
+            (_, Finding::Declined { reason }) if live => {
+                let declines = self.payments.iter().filter(|earlier| earlier.answer == Some(Answer::Declined)).count();
+                self.act(Action::Decline { last: declines + 1 >= MAX_DECLINES }, now)?;
+                end(&mut payment, Answer::Declined, Some(reason));
+            }
+            (_, Finding::Failed { reason }) if live => {
+                self.act(Action::Decline { last: false }, now)?;
+                end(&mut payment, Answer::Failed, Some(reason));
+            }
+            _ => {
+                // Stock that a revival took for this payment goes back.
+                if live && payment.step == Step::Revive {
+                    self.act(Action::Cancel, now)?;
+                }
+                let paid = matches!(self.hold.status, Status::Confirmed | Status::Refunded);
+                end(&mut payment, if paid { Answer::AlreadyConfirmed } else { Answer::HoldEnded }, None);
+            }
+        }
+        self.store(payment, now);
+        Ok(())
+    }
+
+    fn is_confirmed_by(&self, intent: &str) -> bool {
+        self.hold.status == Status::Confirmed && self.hold.payment_reference.as_deref() == Some(intent)
+    }
+
+    fn act(&mut self, action: Action, now: Timestamp) -> Result<(), Refusal> {
+        self.hold.undergo(&action, now)?;
+        self.actions.push(action);
+        Ok(())
+    }
+
+    fn store(&mut self, payment: Payment, now: Timestamp) {
+        let slot = &mut self.payments[payment.attempt as usize - 1];
+        *slot = Payment { version: payment.version + 1, updated_at: now, ..payment };
+    }
+}
+
+/// Even a declined intent is cancelled: a browser that has its secret could still authorise it.
+fn end(payment: &mut Payment, answer: Answer, reason: Option<String>) {
+    payment.step = if payment.intent.is_some() { Step::Void } else { Step::Done };
+    (payment.answer, payment.reason, payment.client_secret) = (Some(answer), reason, None);
+}

@@ -1,0 +1,34 @@
+//! Measures how long payments queue, so that the line admits no more people than can pay.
+
+use std::time::Duration;
+
+use jiff_sqlx::ToSqlx;
+
+use super::Checkout;
+use crate::{
+    domain::{Result, SaleId},
+    platform::Pace,
+};
+
+/// Fewer than this are some buyers' bad luck, and say nothing of the provider.
+const SAMPLE: i64 = 10;
+
+impl Checkout {
+    /// Tells the controller the wait in each sale that has payments queued.
+    pub(super) async fn report_backlog(self, rate: Option<u32>) -> Result<Pace> {
+        let query =
+            "SELECT sale, count(*), percentile_cont(0.5) WITHIN GROUP (ORDER BY date_part('epoch', $1 - created_at))
+                     FROM payments WHERE step <> 'done' AND step IN ('create', 'authorise') GROUP BY sale";
+        let query = sqlx::query_as(query).bind(self.0.stores.clock.now().to_sqlx());
+        let queued: Vec<(SaleId, i64, f64)> = query.fetch_all(&self.0.stores.postgres).await?;
+        // All sales share one Stripe account, and so one queue.
+        let in_all: i64 = queued.iter().map(|(_, count, _)| count).sum();
+        metrics::gauge!("rushgate_payments_queued").set(in_all as f64);
+        let paced = rate.map_or(0.0, |rate| in_all as f64 / f64::from(rate));
+        for (sale, count, median_age) in queued {
+            let wait = if count >= SAMPLE { paced.max(median_age) } else { paced };
+            self.0.room.record_payment_wait(&sale, Duration::from_secs_f64(wait));
+        }
+        Ok(Pace::Rest)
+    }
+}

@@ -1,0 +1,151 @@
+//! Refunds an order, whole or in part. The ledger changes at once; the money follows by the saga.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff_sqlx::ToSqlx;
+use serde::Deserialize;
+use sqlx::{FromRow, PgExecutor};
+use utoipa::ToSchema;
+
+use super::{
+    Checkout,
+    payment::{Payment, Step},
+    store,
+};
+use crate::{
+    domain::{Code, Currency, IdempotencyKey, Money, Place, Refusal, ReservationId, Result, SaleId, ensure_field},
+    ledger::{self, Action, Reservation, Target, effects},
+    platform::PATIENCE,
+    sales::to_stripe,
+};
+
+const MAX_REFUNDS: usize = 100;
+
+#[derive(Clone, Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RefundRequest {
+    /// Whether the order's stock goes on sale again. That ends the order, whatever the amount.
+    pub restock: bool,
+    /// A decimal string. Default: all that has not been refunded.
+    pub amount: Option<String>,
+}
+
+#[derive(Clone, Debug, FromRow)]
+pub struct Refund {
+    #[sqlx(try_from = "jiff_sqlx::Timestamp")]
+    pub created_at: Timestamp,
+    pub amount: Money,
+    pub restock: bool,
+    /// `pending`, `succeeded` or `failed`.
+    pub status: String,
+    pub provider_id: Option<String>,
+    idempotency_key: Option<IdempotencyKey>,
+}
+
+impl Refund {
+    pub fn stands(&self) -> bool {
+        self.status != "failed"
+    }
+}
+
+pub async fn refunds(postgres: impl PgExecutor<'_>, sale: &SaleId, place: Place) -> Result<Vec<Refund>> {
+    let query = "SELECT * FROM refunds WHERE sale = $1 AND place = $2 ORDER BY number";
+    Ok(sqlx::query_as(query).bind(sale).bind(place).fetch_all(postgres).await?)
+}
+
+impl Checkout {
+    /// A repeat changes nothing. Without a key, the same amount as before counts as a repeat.
+    pub async fn refund(
+        &self,
+        sale: &SaleId,
+        id: ReservationId,
+        request: &RefundRequest,
+        key: Option<&IdempotencyKey>,
+    ) -> Result<Reservation> {
+        let (desk, stores, place) = (self.desk(sale).await?, &self.0.stores, id.place());
+        let currency = desk.live.sale().settings.currency;
+        let capturing = |payment: &Payment| payment.step == Step::Capture;
+        // An order is confirmed a moment before it is captured.
+        let patience = tokio::time::Instant::now() + PATIENCE / 2;
+        while desk.account(id).await?.payments.iter().any(capturing) && tokio::time::Instant::now() < patience {
+            tokio::time::sleep(Duration::from_millis(25)).await;
+        }
+
+        let (mut transaction, now) = (stores.postgres.begin().await?, stores.clock.now());
+        ledger::head::lock(&mut transaction, sale).await?;
+        let account = store::accounts(&mut *transaction, sale, &[place]).await?.remove(&place);
+        let account = account.ok_or_else(Reservation::not_found)?;
+        if account.payments.iter().any(capturing) {
+            return Err(Code::RequestInProgress
+                .because("the payment has yet to be captured; try again shortly")
+                .into());
+        }
+        let earlier = refunds(&mut *transaction, sale, place).await?;
+        let Some((amount, last)) = plan(&account.hold, &earlier, request, key, currency)? else {
+            transaction.rollback().await?;
+            return Ok(account.hold);
+        };
+        let moves_money = amount > Money(0) && account.payments.iter().any(Payment::is_captured);
+        if moves_money {
+            self.stripe()?;
+            to_stripe(amount, currency).map_err(|why| Refusal::invalid("amount", why))?;
+        }
+        let cause = format!("{} {} was refunded", currency.format(amount), currency.code());
+        let action = Action::Refund { amount, last, restock: request.restock, cause };
+        let answers = ledger::apply(&mut transaction, sale, now, &[(Target::Id(id), action)]).await?;
+        let refunded = answers.into_iter().next().ok_or_else(Reservation::not_found)??;
+        sqlx::query(
+            "INSERT INTO refunds (sale, place, number, created_at, amount, restock, idempotency_key, status, due_at)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, CASE WHEN $8 THEN 'pending' ELSE 'succeeded' END, CASE WHEN $8 THEN $4 END)",
+        )
+        .bind(sale)
+        .bind(place)
+        .bind(earlier.len() as i32 + 1)
+        .bind(now.to_sqlx())
+        .bind(amount)
+        .bind(request.restock)
+        .bind(key)
+        .bind(moves_money)
+        .execute(&mut *transaction)
+        .await?;
+        effects::wake_payments(&mut *transaction, sale, moves_money.then_some(place).as_slice(), now).await?;
+        transaction.commit().await?;
+        self.0.jobs.nudge(effects::PAYMENT_JOB);
+        // So that the stock is on sale by the time of the answer. If this fails, the next sweep does it.
+        _ = desk.live.check().await;
+        Ok(refunded)
+    }
+}
+
+/// The amount, and whether it is the last of the order's money. Nothing if the request is a repeat.
+fn plan(
+    order: &Reservation,
+    earlier: &[Refund],
+    request: &RefundRequest,
+    key: Option<&IdempotencyKey>,
+    currency: Currency,
+) -> Result<Option<(Money, bool)>, Refusal> {
+    let asked = request.amount.as_deref().map(|text| currency.parse(text)).transpose();
+    let asked = asked.map_err(|why| Refusal::invalid("amount", why))?;
+    let same = |refund: &Refund| refund.restock == request.restock && asked.is_none_or(|asked| asked == refund.amount);
+    if let Some(refund) = earlier.iter().find(|refund| key.is_some() && refund.idempotency_key.as_ref() == key) {
+        let reused = || Code::IdempotencyKeyReused.because("this Idempotency-Key was used for another refund");
+        return if same(refund) { Ok(None) } else { Err(reused()) };
+    }
+    let standing = || earlier.iter().filter(|refund| refund.stands());
+    let left = Money(order.cart.total().0 - standing().map(|refund| refund.amount.0).sum::<i64>());
+    let restocks = request.restock && !order.restocked;
+    let repeat = match asked {
+        Some(_) => key.is_none() && standing().any(|refund| refund.idempotency_key.is_none() && same(refund)),
+        None => left == Money(0) && !earlier.is_empty() && !restocks,
+    };
+    if repeat {
+        return Ok(None);
+    }
+    let amount = asked.unwrap_or(left);
+    ensure_field(amount <= left, "amount", format_args!("only {} is left to refund", currency.format(left)))?;
+    ensure_field(amount > Money(0) || restocks || asked.is_none(), "amount", "must be more than 0 without restock")?;
+    ensure_field(earlier.len() < MAX_REFUNDS, "amount", format_args!("an order may have {MAX_REFUNDS} refunds"))?;
+    Ok(Some((amount, amount == left)))
+}

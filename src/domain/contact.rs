@@ -1,0 +1,86 @@
+//! What a buyer says about themselves at checkout.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Refusal, ensure_field};
+
+const MAX_VALUE_BYTES: usize = 500;
+
+/// Up to 20 fields of text, such as `name`, `email` and `phone`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[schema(example = json!({ "name": "Ada Lovelace", "email": "ada@example.com" }))]
+pub struct Contact(pub BTreeMap<String, String>);
+
+impl Contact {
+    pub const MAX_FIELDS: usize = 20;
+
+    pub fn check_field_name(name: &str) -> Result<(), &'static str> {
+        let plain = name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_');
+        let fits = plain && (1..=40).contains(&name.len());
+        fits.then_some(()).ok_or("a field's name is 1 to 40 lower-case letters, digits and `_`")
+    }
+
+    /// Trims each value and drops the empty ones, then demands the `required` fields.
+    pub fn checked(self, required: &[String]) -> Result<Self, Refusal> {
+        let most = Self::MAX_FIELDS;
+        ensure_field(self.0.len() <= most, "contact", format_args!("may have at most {most} fields"))?;
+        let mut fields = BTreeMap::new();
+        for (name, value) in &self.0 {
+            Self::check_field_name(name).map_err(|why| Refusal::invalid("contact", why))?;
+            let (field, value) = (format!("contact.{name}"), value.trim());
+            ensure_field(value.len() <= MAX_VALUE_BYTES, &field, format_args!("may have {MAX_VALUE_BYTES} bytes"))?;
+            // An address may have lines.
+            let printable = value.chars().all(|character| !character.is_control() || "\r\n".contains(character));
+            ensure_field(printable, &field, "must not contain control characters")?;
+            if !value.is_empty() {
+                ensure_field(name != "email" || is_email(value), &field, "must be an address like ada@example.com")?;
+                fields.insert(name.clone(), value.to_owned());
+            }
+        }
+        match required.iter().find(|name| !fields.contains_key(*name)) {
+            Some(name) => Err(Refusal::invalid(format!("contact.{name}"), "this sale needs it")),
+            None => Ok(Self(fields)),
+        }
+    }
+
+    pub fn email(&self) -> Option<&str> {
+        self.0.get("email").map(String::as_str)
+    }
+}
+
+fn is_email(text: &str) -> bool {
+    let Some((user, domain)) = text.split_once('@') else { return false };
+    let named = domain.contains('.') && domain.split('.').all(|label| !label.is_empty() && !label.contains('@'));
+    named && !user.is_empty() && text.len() <= 254 && !text.contains(|c: char| c.is_whitespace() || ",;<>".contains(c))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn checked(contact: serde_json::Value) -> Result<Contact, Refusal> {
+        serde_json::from_value::<Contact>(contact).unwrap().checked(&["email".to_owned()])
+    }
+
+    #[test]
+    fn values_are_trimmed_and_a_bad_one_is_named() {
+        let contact =
+            checked(json!({ "email": " Zoë@example.com ", "phone": " ", "address": "1 Road\nTown" })).unwrap();
+        assert_eq!(json!(contact), json!({ "email": "Zoë@example.com", "address": "1 Road\nTown" }));
+        for (contact, field) in [
+            (json!({ "email": "  " }), "contact.email"),
+            (json!({ "email": "ada@example" }), "contact.email"),
+            (json!({ "email": "a@b.c, d@e.f" }), "contact.email"),
+            (json!({ "email": "a@b.c", "name": "A\0" }), "contact.name"),
+            (json!({ "email": "a@b.c", "name": "A".repeat(501) }), "contact.name"),
+            (json!({ "Na me": "A" }), "contact"),
+        ] {
+            assert_eq!(checked(contact).unwrap_err().facts["field"], field);
+        }
+    }
+}

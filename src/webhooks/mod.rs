@@ -1,0 +1,89 @@
+//! The shop's side of events: a feed to read, and Standard Webhooks sent to its endpoints.
+
+mod delivery;
+mod feed;
+mod routes;
+mod routing;
+
+use std::{sync::Arc, time::Duration};
+
+use indexmap::IndexMap;
+use reqwest::{Client, redirect};
+use utoipa_axum::router::OpenApiRouter;
+
+pub use self::feed::{Delivery, Event, EventFilter, EventPage, Listed};
+use crate::{
+    config::{self, Settings},
+    domain::{EventType, SaleId},
+    notify::events::ROUTE_JOB,
+    platform::{Jobs, Lane, Stores},
+    reconciler::LiveSales,
+    reservations::Reservations,
+};
+
+const TIMEOUT: Duration = Duration::from_secs(15);
+
+#[derive(Clone)]
+pub struct Webhooks(Arc<Shared>);
+
+struct Shared {
+    stores: Stores,
+    sales: LiveSales,
+    reservations: Reservations,
+    jobs: Jobs,
+    endpoints: IndexMap<String, config::Webhook>,
+}
+
+impl Webhooks {
+    pub fn start(
+        settings: &Settings,
+        stores: &Stores,
+        sales: &LiveSales,
+        reservations: &Reservations,
+        jobs: &Jobs,
+    ) -> anyhow::Result<Self> {
+        let mut endpoints: IndexMap<_, _> = settings.webhooks.clone().into_iter().collect();
+        endpoints.sort_keys();
+        let (stores, sales, reservations) = (stores.clone(), sales.clone(), reservations.clone());
+        let this = Self(Arc::new(Shared { stores, sales, reservations, jobs: jobs.clone(), endpoints }));
+        jobs.work(
+            Lane { kind: ROUTE_JOB.to_owned(), slots: 2, backoff: routing::BACKOFF },
+            routing::Router(this.clone()),
+        );
+        for (name, endpoint) in &this.0.endpoints {
+            let client = Client::builder().timeout(TIMEOUT).redirect(redirect::Policy::none()).user_agent("rushgate");
+            let courier = delivery::Courier::new(name, endpoint, client.build()?, &this);
+            for kind in [lane(name, EventType::Confirmed), lane(name, EventType::Expired)] {
+                jobs.work(Lane { kind, slots: delivery::SLOTS, backoff: delivery::BACKOFF }, courier.clone());
+            }
+        }
+        Ok(this)
+    }
+
+    pub fn routes(&self) -> OpenApiRouter {
+        routes::routes().with_state(self.clone())
+    }
+}
+
+/// Expiries come by the hundred thousand, and an order must not queue behind them.
+fn lane(endpoint: &str, kind: EventType) -> String {
+    format!("webhook:{endpoint}{}", if kind == EventType::Expired { ":expired" } else { "" })
+}
+
+/// Names an event in the job queue.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct EventKey {
+    sale: SaleId,
+    seq: i64,
+}
+
+impl EventKey {
+    fn text(sale: &SaleId, seq: i64) -> String {
+        format!("{sale}/{seq}")
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let (sale, seq) = text.split_once('/')?;
+        Some(Self { sale: sale.parse().ok()?, seq: seq.parse().ok()? })
+    }
+}
