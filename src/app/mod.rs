@@ -15,6 +15,9 @@ use crate::{
     catalog::{Catalog, export::Exports, rooms::Rooms},
     checkout::Checkout,
     config::Settings,
+    console::Console,
+    notify::alerts,
+    operators::{self, Accounts, Sessions},
     platform::{Jobs, Stores, Workers},
     reconciler::LiveSales,
     reservations::Reservations,
@@ -37,6 +40,7 @@ pub struct App {
     pub jobs: Jobs,
     pub checkout: Checkout,
     pub webhooks: Webhooks,
+    pub console: Console,
 }
 
 impl App {
@@ -57,6 +61,9 @@ impl App {
         let rooms = Rooms::new(&settings, stores.clock.clone())?;
         let exports = Exports::new(&settings, sales.clone())?;
 
+        alerts::start(&settings, &stores, &jobs, workers)?;
+        let console = Console { stores: stores.clone(), sessions: Sessions::new(Accounts::new(&stores), &settings)? };
+
         Ok(Self {
             settings: Arc::new(settings),
             stores,
@@ -69,6 +76,7 @@ impl App {
             jobs,
             checkout,
             webhooks,
+            console,
         })
     }
 
@@ -82,6 +90,7 @@ impl App {
         routes = routes.merge(self.rooms.routes()).merge(self.exports.routes());
         routes = routes.merge(self.checkout.routes());
         routes = routes.merge(self.webhooks.routes());
+        routes = routes.merge(self.console.routes()).merge(operators::log::routes(&self.stores.postgres));
         openapi::with_document(routes)
     }
 }

@@ -11,6 +11,7 @@ use sqlx::PgConnection;
 use super::{Catalog, Progress, Stage};
 use crate::{
     domain::{Cell, Code, Failure, Result, SaleId},
+    operators::log::Deed,
     platform::uninterrupted,
     sales::{Change, Sale, SaleDocument, store},
 };
@@ -135,6 +136,7 @@ impl Catalog {
         if options.dry_run {
             transaction.rollback().await?
         } else {
+            plan.deed().record(&mut *transaction, &self.actor, self.stores.clock.now()).await?;
             transaction.commit().await?
         }
         Ok(true)
@@ -142,6 +144,12 @@ impl Catalog {
 }
 
 impl Plan {
+    fn deed(&self) -> Deed {
+        let deed = Deed::new(if self.old.is_some() { "edited the sale" } else { "created the sale" });
+        let deed = deed.in_sale(&self.new.id).and_more(self.change_count - self.changes.len());
+        self.changes.iter().fold(deed, |deed, change| deed.changed(change.place(), &change.before, &change.after))
+    }
+
     /// On a thread of its own, since a large sale takes long enough to hold up requests.
     async fn make(id: SaleId, document: Arc<SaleDocument>, old: Option<Arc<Sale>>) -> Result<Self> {
         let made = tokio::task::spawn_blocking(move || {

@@ -17,17 +17,23 @@ pub use edit::{Applied, EditOptions, Source};
 pub use overview::{ItemOverview, Overview};
 pub use progress::{Progress, Stage};
 
-use crate::{platform::Stores, reconciler::LiveSales, waiting_room::WaitingRoom};
+use crate::{operators::Actor, platform::Stores, reconciler::LiveSales, waiting_room::WaitingRoom};
 
 #[derive(Clone)]
 pub struct Catalog {
     stores: Stores,
     sales: LiveSales,
+    actor: Actor,
 }
 
 impl Catalog {
     pub fn new(stores: Stores, sales: LiveSales) -> Self {
-        Self { stores, sales }
+        Self { stores, sales, actor: Actor::Api }
+    }
+
+    /// The same catalogue, with its edits logged as this actor's and not the API's.
+    pub fn acting_as(&self, actor: Actor) -> Self {
+        Self { actor, ..self.clone() }
     }
 
     pub fn routes(&self, room: WaitingRoom) -> OpenApiRouter {

@@ -39,12 +39,14 @@ pub async fn run(settings: Settings) -> anyhow::Result<ExitCode> {
         running = start(settings, &folder) => running?,
         () = &mut stop => return Ok(ExitCode::SUCCESS),
     };
+    let password = super::operator::of_dev(&running.gateway.app.stores, &folder).await?;
     print!(
         include_str!("dev.txt"),
         base = format_args!("http://{}", running.gateway.address),
         redis = running.redis.address(),
         postgres = running.postgres.address(),
         admin_key = admin_key,
+        password = password,
         program = std::env::args().next().unwrap_or_else(|| "rushgate".to_owned()),
     );
     stop.await;
@@ -85,7 +87,7 @@ async fn start(mut settings: Settings, folder: &Path) -> anyhow::Result<Running>
         // Once it exists it is the user's to edit, live or from a file.
         if gateway.app.sales.get(&id).await.is_err_and(|failure| failure.code() == Code::NotFound) {
             let options = EditOptions { source: Source::File { force: false }, ..EditOptions::default() };
-            gateway.app.catalog.apply(&id, document, options).await?;
+            gateway.app.catalog.acting_as(super::operator::actor()).apply(&id, document, options).await?;
         }
     }
     Ok(Running { gateway, redis, postgres })

@@ -55,7 +55,10 @@ pub async fn import(settings: &Settings, arguments: ImportArguments) -> anyhow::
     let bar = ProgressBar::no_length()
         .with_style(ProgressStyle::with_template("{msg:8} {wide_bar} {percent:>3}% {elapsed}")?);
     let drawing = AbortOnDropHandle::new(tokio::spawn(draw(bar.clone(), progress.clone())));
-    let imported = Catalog::new(stores, sales).import(&sale, bytes.into(), options, progress).await;
+    let imported = Catalog::new(stores, sales)
+        .acting_as(super::operator::actor())
+        .import(&sale, bytes.into(), options, progress)
+        .await;
     drop(drawing);
     bar.finish_and_clear();
 

@@ -5,6 +5,7 @@ mod dev;
 mod doctor;
 mod draw;
 mod import;
+mod operator;
 mod overbook;
 mod sale;
 mod serve;
@@ -54,6 +55,10 @@ enum Command {
     /// Compare a sale's Redis, counters and rows. Exits with 1 if they differ
     Audit(audit::Arguments),
 
+    /// Manage the accounts of the console
+    #[command(subcommand)]
+    Operator(operator::Command),
+
     /// Check a deployment before a sale. Exits with 1 if it finds a problem
     Doctor,
 
@@ -78,6 +83,8 @@ fn run(Arguments { config, command }: Arguments) -> anyhow::Result<ExitCode> {
             Command::Doctor => doctor::run(&settings).await,
 
             Command::Serve => serve::run(settings).await,
+
+            Command::Operator(command) => operator::run(&settings, command).await,
 
             Command::Sale(command) => sale::run(&settings, command).await,
 

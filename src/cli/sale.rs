@@ -31,7 +31,7 @@ pub async fn run(settings: &Settings, Command::Apply { file, force, dry_run }: C
     let (id, document) = SaleDocument::from_toml(&text).with_context(|| file.display().to_string())?;
     let (stores, sales) = super::connect(settings).await?;
     let options = EditOptions { source: Source::File { force }, dry_run, ..EditOptions::default() };
-    let applied = Catalog::new(stores, sales).apply(&id, document, options).await;
+    let applied = Catalog::new(stores, sales).acting_as(super::operator::actor()).apply(&id, document, options).await;
     report(&applied.with_context(|| file.display().to_string())?, dry_run);
     Ok(ExitCode::SUCCESS)
 }

@@ -1,5 +1,6 @@
 //! Settings: `config/default.toml`, which documents them, then a file, then the environment.
 
+mod operations;
 mod payments;
 mod reads;
 mod secret;
@@ -13,6 +14,7 @@ use secrecy::SecretString;
 use serde::{Deserialize, Deserializer};
 use url::Url;
 
+pub use operations::{Alerts, Console, Retention};
 pub use payments::{Stripe, Webhook, WebhookSecret};
 pub use reads::Reads;
 pub use secret::Secret;
@@ -38,6 +40,9 @@ pub struct Settings {
     pub holds: Holds,
     pub limits: Limits,
     pub controller: Controller,
+    pub console: Console,
+    pub alerts: Alerts,
+    pub retention: Retention,
     pub stripe: Stripe,
     #[serde(default)]
     pub webhooks: HashMap<String, Webhook>,
@@ -131,6 +136,8 @@ impl Settings {
             ensure!(share > 0.0 && share < 1.0, "controller.{name} must be between 0 and 1");
         }
         self.stripe.check()?;
+        self.alerts.check()?;
+        self.retention.check()?;
         ensure!(self.controller.max_ledger_lag_ms > 0, "controller.max_ledger_lag_ms must be at least 1");
         ensure!(self.controller.max_payment_wait_seconds > 0, "controller.max_payment_wait_seconds must be at least 1");
         ensure!(self.database_connections >= 2, "database_connections must be at least 2");

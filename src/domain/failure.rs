@@ -16,6 +16,7 @@ pub enum Code {
     TokenExpired,
     ProofRequired,
     PaymentDeclined,
+    Forbidden,
     NotFound,
     MethodNotAllowed,
     SaleNotOpen,

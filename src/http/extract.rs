@@ -37,12 +37,17 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Refusal> {
-        let is_filled = |pair: &&str| pair.split_once('=').is_none_or(|(_, value)| !value.is_empty());
-        let query = parts.uri.query().unwrap_or_default().split('&').filter(is_filled).collect::<Vec<_>>().join("&");
-        let pairs = url::form_urlencoded::parse(query.as_bytes());
-        let read = serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs));
-        read.map(Self).map_err(|error| parse::refusal(&error))
+        url_encoded(parts.uri.query().unwrap_or_default().as_bytes()).map(Self)
     }
+}
+
+/// Reads a query or a posted form, leaving out what is empty.
+pub fn url_encoded<T: DeserializeOwned>(text: &[u8]) -> Result<T, Refusal> {
+    let is_filled = |pair: &&[u8]| pair.iter().position(|byte| *byte == b'=').is_none_or(|at| at + 1 < pair.len());
+    let text = text.split(|byte| *byte == b'&').filter(is_filled).collect::<Vec<_>>().join(&b'&');
+    let read =
+        serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(url::form_urlencoded::parse(&text)));
+    read.map_err(|error| parse::refusal(&error))
 }
 
 /// The Bearer credential, if an `Authorization` header was sent.

@@ -1,6 +1,7 @@
 //! HTTP for every feature: the server, the checks at the door, extractors and problem documents.
 
 mod address;
+mod assets;
 mod connections;
 mod door;
 mod extract;
@@ -9,9 +10,10 @@ mod server;
 mod shedding;
 
 pub use address::AddressLimit;
+pub use assets::Assets;
 pub use connections::connections_allowed;
 pub use door::Door;
-pub use extract::{Path, Query, bearer, bytes_body, cookies, idempotency_key, json_body};
+pub use extract::{Path, Query, bearer, bytes_body, cookies, idempotency_key, json_body, url_encoded};
 pub use problem::{Json, Problem};
 pub use server::{bind, serve};
 

@@ -44,8 +44,8 @@ fn status(code: Code) -> StatusCode {
     match code {
         MalformedRequest | IdempotencyKeyMissing => StatusCode::BAD_REQUEST,
         InvalidToken | TokenExpired => StatusCode::UNAUTHORIZED,
-        ProofRequired => StatusCode::FORBIDDEN,
         PaymentDeclined => StatusCode::PAYMENT_REQUIRED,
+        ProofRequired | Forbidden => StatusCode::FORBIDDEN,
         NotFound => StatusCode::NOT_FOUND,
         MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
         SaleNotOpen | TokenSpent | AllHeld | SoldOut | LimitReached | HoldEnded | AlreadyConfirmed

@@ -16,6 +16,7 @@ use super::{
 };
 use crate::{
     domain::{Cart, Cell, Entry, Failure, Head, Hold, Place, Result, SaleId},
+    notify::attention::Matter,
     sales::store::night_column,
 };
 
@@ -121,7 +122,10 @@ async fn sift(
     if refused == 0 {
         return Ok(Recorded::All);
     }
-    sqlx::query("UPDATE sales SET epoch = epoch + 1 WHERE id = $1").bind(sale).execute(transaction).await?;
+    sqlx::query("UPDATE sales SET epoch = epoch + 1 WHERE id = $1").bind(sale).execute(&mut *transaction).await?;
+    let detail = "The ledger refused holds that Redis had granted, so nothing is oversold, but their buyers may \
+                  think that they have stock. Look through the rejected reservations, and find out who wrote to Redis.";
+    Matter { kind: "holds_rejected", sale: Some(sale), subject: "Redis" }.raise(transaction, detail, now).await?;
     Ok(Recorded::Refused(refused))
 }
 

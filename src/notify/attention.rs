@@ -34,14 +34,18 @@ pub struct Entry {
 }
 
 impl Matter<'_> {
+    /// A new matter is also an alert.
+    ///
     /// Pass the transaction that stores the cause. Keep personal details out of `detail`: it is
     /// logged, sent to chat and never erased.
     pub async fn raise(self, postgres: impl PgExecutor<'_>, detail: &str, now: Timestamp) -> Result<()> {
         let Self { kind, sale, subject } = self;
         let times: i64 = sqlx::query_scalar(
-            "INSERT INTO attention AS a (kind, sale, subject, detail, first_at, last_at) VALUES ($1, $2, $3, $4, $5, $5)
+            "WITH raised AS (INSERT INTO attention AS a (kind, sale, subject, detail, first_at, last_at) VALUES ($1, $2, $3, $4, $5, $5)
              ON CONFLICT (kind, subject, coalesce(sale, '')) WHERE resolved_at IS NULL
-             DO UPDATE SET detail = $4, last_at = $5, times = a.times + 1 RETURNING times",
+             DO UPDATE SET detail = $4, last_at = $5, times = a.times + 1 RETURNING times
+             ), told AS (INSERT INTO alerts (at, topic, sale, text) SELECT $5, $1, $2, $3 || ': ' || $4 FROM raised WHERE times = 1)
+             SELECT times FROM raised",
         )
         .bind(kind)
         .bind(sale)
@@ -77,6 +81,12 @@ pub async fn open(postgres: impl PgExecutor<'_>, sale: Option<&SaleId>, after: i
     let sql = "SELECT * FROM attention WHERE resolved_at IS NULL AND ($1::text IS NULL OR sale = $1) AND id > $2
                ORDER BY id LIMIT $3";
     Ok(sqlx::query_as(sql).bind(sale).bind(after).bind(i64::from(limit)).fetch_all(postgres).await?)
+}
+
+/// How many entries are open, of one sale or of all.
+pub async fn count(postgres: impl PgExecutor<'_>, sale: Option<&SaleId>) -> Result<i64> {
+    let sql = "SELECT count(*) FROM attention WHERE resolved_at IS NULL AND ($1::text IS NULL OR sale = $1)";
+    Ok(sqlx::query_scalar(sql).bind(sale).fetch_one(postgres).await?)
 }
 
 /// Closes an entry that the operator `by` has dealt with. Returns it, unless it was not open.

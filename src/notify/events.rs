@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use jiff_sqlx::ToSqlx;
 use sqlx::PgConnection;
 
+use super::alerts::Alert;
 use crate::{
     domain::{EventType, Money, Place, Result, SaleId},
     platform::enqueue,
@@ -32,6 +33,10 @@ impl NewEvent {
 pub async fn record(transaction: &mut PgConnection, sale: &SaleId, events: &[NewEvent], now: Timestamp) -> Result<()> {
     if events.is_empty() {
         return Ok(());
+    }
+    if events.iter().any(|event| event.kind == EventType::SoldOut) {
+        let alert = Alert { topic: "sold_out", sale: Some(sale), text: "Every unit is sold." };
+        alert.send_unless_recent(&mut *transaction, now).await?;
     }
     let (kinds, places, amounts): (Vec<_>, Vec<_>, Vec<_>) =
         events.iter().map(|event| (event.kind, event.place, event.amount)).collect();

@@ -10,6 +10,9 @@ use crate::{
     stock::{Divergence, Report},
 };
 
+/// Well past the lag at which the controller cuts the rate, which mends most lags by itself.
+const ALERT_LAG_MS: i64 = 5000;
+
 pub(super) struct Caught {
     pub head: Head,
     /// `None` if the sale is not loaded.
@@ -98,6 +101,9 @@ impl Pair {
         entries.iter().for_each(|entry| lags.record_many(lag(entry).as_secs_f64(), entry.holds.len()));
         let mut learnt = self.learnt.lock();
         let longest = entries.first().map_or(0, |entry| lag(entry).as_millis() as i64);
+        if longest >= ALERT_LAG_MS && learnt.lag_ms() < ALERT_LAG_MS {
+            self.alert("ledger_lag", format!("Holds waited {} seconds for Postgres.", longest / 1000));
+        }
         if longest >= learnt.lag_ms() {
             learnt.lag = Some((longest, Instant::now()));
         }

@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use crate::{
     config::Holds,
     domain::{Entry, Result, SaleId},
+    notify::alerts::Alert,
     platform::{Stores, uninterrupted, within},
     sales::{self, Sale},
     stock::{Known, Stock},
@@ -82,6 +83,17 @@ impl Pair {
         let seconds = self.limit_seconds.load(Ordering::Relaxed);
         let ended = within(Duration::from_secs(seconds.into()), what, async { Ok(work.await) }).await;
         ended.inspect_err(|_| self.limit_seconds.store(seconds.saturating_mul(2), Ordering::Relaxed))?
+    }
+
+    /// In the background and at best effort: the sale must not wait for an alert, or fail with one.
+    pub fn alert(&self, topic: &'static str, text: String) {
+        let (stores, id) = (self.stores.clone(), self.id.clone());
+        tokio::spawn(async move {
+            let alert = Alert { topic, sale: Some(&id), text: &text };
+            if let Err(error) = alert.send_unless_recent(&stores.postgres, stores.clock.now()).await {
+                tracing::warn!(sale = %id, topic, %error, "cannot store an alert");
+            }
+        });
     }
 
     pub fn adopt(&self, sale: &Arc<Sale>) {

@@ -70,6 +70,7 @@ impl Pair {
         self.load(lease).await?;
         metrics::counter!("rushgate_reloads_total").increment(1);
         tracing::warn!(sale = %self.id, cause, took_ms = started.elapsed().as_millis(), "reloaded a sale from the ledger");
+        self.alert("reload", format!("The sale was loaded into Redis afresh from the ledger: {cause}."));
         Ok(())
     }
 

@@ -33,6 +33,17 @@ impl Change {
         Self { path, from: None, until: None, before, after }
     }
 
+    /// Its path, with its nights if it has any.
+    pub fn place(&self) -> String {
+        match self.from.zip(self.until) {
+            Some((from, until)) if from.tomorrow().is_ok_and(|next| next == until) => {
+                format!("{} on {from}", self.path)
+            }
+            Some((from, until)) => format!("{} from {from} until {until}", self.path),
+            None => self.path.clone(),
+        }
+    }
+
     /// A name for each value that it changes: its path, or one for each of its nights.
     pub fn values(&self) -> impl Iterator<Item = String> {
         let run = self.from.zip(self.until).map(|(check_in, check_out)| Stay { check_in, check_out });
@@ -43,13 +54,7 @@ impl Change {
 
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let place = match self.from.zip(self.until) {
-            Some((from, until)) if from.tomorrow().is_ok_and(|next| next == until) => {
-                format!("{} on {from}", self.path)
-            }
-            Some((from, until)) => format!("{} from {from} until {until}", self.path),
-            None => self.path.clone(),
-        };
+        let place = self.place();
         match (&self.before, &self.after) {
             (Value::Null, after) => write!(f, "+ {place}: {after}"),
             (before, Value::Null) => write!(f, "- {place}: {before}"),

@@ -26,7 +26,7 @@ impl<'a> Theme<'a> {
             name: branding.and_then(|branding| branding.name.as_deref()),
             logo_url: branding.and_then(|branding| branding.logo_url.as_deref()),
             style: format!(":root{{--brand:#{};--on-brand:#{text}}}", hex::encode(color)),
-            version: &assets::VERSION,
+            version: &assets::ASSETS.version,
         }
     }
 

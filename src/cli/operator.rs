@@ -1,0 +1,98 @@
+//! `rushgate operator`.
+
+use std::{
+    io::{BufRead, IsTerminal, Read},
+    path::Path,
+    process::ExitCode,
+};
+
+use anyhow::{Context, ensure};
+
+use crate::{
+    config::Settings,
+    operators::{Accounts, Actor, Role},
+    platform::Stores,
+    sandbox,
+};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Create an account. The password comes from a prompt, or from standard input
+    Add {
+        name: String,
+        #[arg(long, default_value = "admin")]
+        role: Role,
+    },
+    /// List the accounts
+    List,
+    /// Lift the lock that failed sign-ins put on an account
+    Unlock { name: String },
+    /// Set a new password and end the account's sessions
+    Password { name: String },
+    /// Change what an account may do
+    Role { name: String, role: Role },
+    /// Delete an account and end its sessions
+    Remove { name: String },
+}
+
+/// Whoever is running this command, for the change log.
+pub fn actor() -> Actor {
+    let user = nix::unistd::getuid();
+    Actor::Cli(nix::unistd::User::from_uid(user).ok().flatten().map_or_else(|| user.to_string(), |user| user.name))
+}
+
+pub async fn run(settings: &Settings, command: Command) -> anyhow::Result<ExitCode> {
+    let (accounts, by) = (Accounts::new(&super::connect(settings).await?.0), actor());
+    match command {
+        Command::Add { name, role } => {
+            accounts.add(&name, role, &password()?, &by).await?;
+            println!("{name}: added as {role}");
+        }
+        Command::List => {
+            for account in accounts.list().await? {
+                let (day, locked) =
+                    (account.password_set_at.strftime("%F"), if account.locked { ", locked" } else { "" });
+                println!("{:24} {:10} password set {day}{locked}", account.name, account.role);
+            }
+        }
+        Command::Unlock { name } => {
+            println!("{name}: {}", if accounts.unlock(&name, &by).await? { "unlocked" } else { "was not locked" });
+        }
+        Command::Password { name } => {
+            accounts.set_password(&name, &password()?, &by).await?;
+            println!("{name}: has a new password");
+        }
+        Command::Role { name, role } => {
+            accounts.set_role(&name, role, &by).await?;
+            println!("{name}: is now {role}");
+        }
+        Command::Remove { name } => {
+            accounts.remove(&name, &by).await?;
+            println!("{name}: removed");
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Gives `rushgate dev` an account named `admin`, and returns what to print as its password.
+pub async fn of_dev(stores: &Stores, folder: &Path) -> anyhow::Result<String> {
+    let password: String = sandbox::kept_secret(&folder.join("console_password"))?.chars().take(20).collect();
+    let accounts = Accounts::new(stores);
+    if !accounts.list().await?.iter().any(|account| account.name == "admin") {
+        accounts.add("admin", Role::Admin, &password, &actor()).await?;
+    } else if !accounts.has_password("admin", &password).await? {
+        return Ok("the one that you set".to_owned());
+    }
+    Ok(password)
+}
+
+fn password() -> anyhow::Result<String> {
+    if std::io::stdin().is_terminal() {
+        let password = rpassword::prompt_password("Password: ")?;
+        ensure!(rpassword::prompt_password("Once more: ")? == password, "the two passwords differ");
+        return Ok(password);
+    }
+    let mut line = String::new();
+    std::io::stdin().lock().take(4096).read_line(&mut line).context("cannot read a password from standard input")?;
+    Ok(line.trim_end_matches(['\r', '\n']).to_owned())
+}

@@ -1,0 +1,35 @@
+//! Files compiled into the binary, at an address that changes whenever one of them does.
+
+use axum::{
+    http::header,
+    response::{IntoResponse, Response},
+};
+use sha2::{Digest, Sha256};
+
+use crate::domain::{Code, Result};
+
+pub struct Assets {
+    /// Each name with its text.
+    files: &'static [(&'static str, &'static str)],
+    pub version: String,
+}
+
+impl Assets {
+    pub fn new(files: &'static [(&'static str, &'static str)]) -> Self {
+        let hash = files.iter().fold(Sha256::new(), |hash, (_, text)| hash.chain_update(text)).finalize();
+        Self { files, version: hex::encode(&hash[..6]) }
+    }
+
+    pub fn file(&self, version: &str, name: &str) -> Result<Response> {
+        let file = self.files.iter().find(|file| file.0 == name);
+        let (_, text) = file.ok_or_else(|| Code::NotFound.because("no such file"))?;
+        let kind = match name.rsplit('.').next() {
+            Some("css") => "text/css; charset=utf-8",
+            Some("svg") => "image/svg+xml",
+            _ => "text/javascript; charset=utf-8",
+        };
+        // During an upgrade a page may ask a gateway of another version, whose file must not be kept.
+        let caching = if version == self.version { "public, max-age=31536000, immutable" } else { "no-store" };
+        Ok(([(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, caching)], *text).into_response())
+    }
+}

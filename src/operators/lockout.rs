@@ -1,0 +1,35 @@
+//! Counts failed sign-ins in Postgres, so that a lock holds on every gateway.
+
+use jiff::{SignedDuration, Timestamp};
+use jiff_sqlx::ToSqlx;
+use sqlx::{PgExecutor, PgPool};
+
+use crate::domain::{Code, Result};
+
+pub const ATTEMPTS: i32 = 3;
+const LOCKED_FOR: SignedDuration = SignedDuration::from_mins(15);
+
+/// Counts an attempt before its password is checked, so that guesses sent at once get no more
+/// tries than guesses sent in turn. Attempts during a lock do not lengthen it.
+pub async fn attempt(postgres: &PgPool, name: &str, now: Timestamp) -> Result<()> {
+    sqlx::query("DELETE FROM sign_in_attempts WHERE forgotten_at <= $1").bind(now.to_sqlx()).execute(postgres).await?;
+    let counted = sqlx::query(
+        "INSERT INTO sign_in_attempts AS a VALUES (sha256($1), 1, $2)
+         ON CONFLICT (name_hash) DO UPDATE SET attempts = a.attempts + 1, forgotten_at = $2 WHERE a.attempts < $3",
+    );
+    let counted = counted.bind(name.as_bytes()).bind((now + LOCKED_FOR).to_sqlx()).bind(ATTEMPTS);
+    if counted.execute(postgres).await?.rows_affected() == 0 {
+        let minutes = LOCKED_FOR.as_mins();
+        let detail = format!("after {ATTEMPTS} failed sign-ins a name is locked for {minutes} minutes");
+        return Err(Code::RateLimited.because(format!("{detail}; `rushgate operator unlock` lifts that")).into());
+    }
+    Ok(())
+}
+
+/// Returns whether the name was locked.
+pub async fn clear(postgres: impl PgExecutor<'_>, name: &str, now: Timestamp) -> Result<bool> {
+    let query =
+        "DELETE FROM sign_in_attempts WHERE name_hash = sha256($1) RETURNING attempts >= $2 AND forgotten_at > $3";
+    let clear = sqlx::query_scalar(query).bind(name.as_bytes()).bind(ATTEMPTS).bind(now.to_sqlx());
+    Ok(clear.fetch_optional(postgres).await?.unwrap_or(false))
+}
