@@ -24,6 +24,9 @@ CREATE TABLE hotels (
     closes_at     timestamptz,
     first_night   date     NOT NULL,
     last_night    date     NOT NULL,
+    -- Over all its nights.
+    highest_price bigint   NOT NULL,
+    most_rooms    bigint   NOT NULL,
     -- Its room types, in the sale's order: their own price, and the lowest of any of their nights.
     skus          text[] COLLATE "C" NOT NULL,
     names         text[]   NOT NULL,

@@ -68,14 +68,16 @@ pub(super) async fn list(transaction: &mut PgConnection, sale: &Sale) -> Result<
             (sku, item.name.as_deref(), item.price, lowest.unwrap_or(item.price))
         })
         .collect();
+    let nights = || sale.room_types().flat_map(|(_, item, nights)| nights.values().map(move |night| (item, night)));
     let hotel = settings.hotel.clone().unwrap_or_default();
     let name = settings.name.as_deref().unwrap_or(sale.id.as_str());
     let texts = [Some(name), hotel.address.as_deref(), hotel.description.as_deref()];
     sqlx::query(
         "INSERT INTO hotels (sale, name, address, name_words, words, position, currency, minor_units, timezone,
-                             opens_at, closes_at, first_night, last_night, skus, names, prices, lowest_prices)
+                             opens_at, closes_at, first_night, last_night, skus, names, prices, lowest_prices,
+                             highest_price, most_rooms)
          VALUES ($1, $2, $3, array_to_tsvector($4), array_to_tsvector($5), point($6, $7), $8, $9, $10,
-                 $11, $12, $13, $14, $15, $16, $17, $18)",
+                 $11, $12, $13, $14, $15, $16, $17, $18, $19, $20)",
     )
     .bind(&sale.id)
     .bind(&settings.name)
@@ -95,6 +97,8 @@ pub(super) async fn list(transaction: &mut PgConnection, sale: &Sale) -> Result<
     .bind(names)
     .bind(prices)
     .bind(lowest_prices)
+    .bind(nights().map(|(item, night)| night.price.unwrap_or(item.price)).max())
+    .bind(nights().map(|(_, night)| i64::from(night.total)).max())
     .execute(transaction)
     .await?;
     Ok(())

@@ -9,12 +9,14 @@ use sqlx::{FromRow, PgPool};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::{
-    domain::{Currency, Failure, Money, Refusal, Result, SaleId, Sku, Stay, ensure_field},
+    domain::{Currency, Money, Refusal, Result, SaleId, Sku, Stay, ensure_field},
     sales::{nights, search_words},
 };
 
 const MAX_TEXT_BYTES: usize = 200;
 const MAX_PAGE: u32 = 100;
+/// Hotels whose nights one request may read, so that its time is bounded when nearly all are full.
+const MAX_CANDIDATES: i64 = 500;
 const EARTH_RADIUS_KM: f64 = 6371.0;
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
@@ -45,7 +47,8 @@ pub struct SearchQuery {
 #[derive(Debug, Serialize, ToSchema)]
 pub struct SearchPage {
     hotels: Vec<FoundHotel>,
-    /// Send it as `after` for the next page; `null` on the last.
+    /// Send it as `after` for the next page; `null` on the last. Where few hotels have a room, a page
+    /// may be short or empty and still have one.
     next: Option<String>,
 }
 
@@ -72,14 +75,34 @@ struct Hit {
     sale: SaleId,
     name: Option<String>,
     address: Option<String>,
-    currency: String,
+    #[sqlx(try_from = "String")]
+    currency: Currency,
     longitude: Option<f64>,
     latitude: Option<f64>,
     rank: f64,
-    sku: Sku,
+    is_last_candidate: bool,
+    sku: Option<Sku>,
     room_name: Option<String>,
     available: Option<i32>,
-    total: Money,
+    total: Option<Money>,
+}
+
+impl Hit {
+    fn with_offer(self, ranked_by_distance: bool) -> Option<FoundHotel> {
+        Some(FoundHotel {
+            sku: self.sku?,
+            total: self.currency.format(self.total?),
+            distance_km: ranked_by_distance.then(|| (self.rank * 100.0).round() / 100.0),
+            sale: self.sale,
+            name: self.name,
+            address: self.address,
+            latitude: self.latitude,
+            longitude: self.longitude,
+            currency: self.currency,
+            room_name: self.room_name,
+            available: self.available,
+        })
+    }
 }
 
 impl SearchQuery {
@@ -110,32 +133,14 @@ impl SearchQuery {
             .bind(after.as_ref().map(|(rank, _)| *rank))
             .bind(after.as_ref().map(|(_, sale)| sale))
             .bind(i64::from(limit) + 1)
+            .bind(MAX_CANDIDATES)
             .fetch_all(postgres)
             .await?;
         let has_more = hits.len() > limit as usize;
         hits.truncate(limit as usize);
-        let next =
-            hits.last().filter(|_| has_more).map(|hit| URL_SAFE_NO_PAD.encode(format!("{} {}", hit.rank, hit.sale)));
-        let hotels = hits.into_iter().map(|hit| {
-            let Hit { sale, name, address, currency, longitude, latitude, rank, sku, room_name, available, total } =
-                hit;
-            let currency = Currency::try_from(currency).map_err(|why| Failure::permanent(anyhow::anyhow!(why)))?;
-            let (distance_km, total) = (near.map(|_| (rank * 100.0).round() / 100.0), currency.format(total));
-            Ok(FoundHotel {
-                sale,
-                name,
-                address,
-                latitude,
-                longitude,
-                distance_km,
-                currency,
-                sku,
-                room_name,
-                available,
-                total,
-            })
-        });
-        Ok(SearchPage { hotels: hotels.collect::<Result<_>>()?, next })
+        let last = hits.last().filter(|hit| has_more || hit.is_last_candidate);
+        let next = last.map(|hit| URL_SAFE_NO_PAD.encode(format!("{} {}", hit.rank, hit.sale)));
+        Ok(SearchPage { hotels: hits.into_iter().filter_map(|hit| hit.with_offer(near.is_some())).collect(), next })
     }
 
     /// As a `tsquery`. The words are letters and digits only, so none of them is syntax.

@@ -2,9 +2,20 @@
 
 use super::*;
 
+/// The hotels on each page.
+async fn pages(rig: &Rig, query: &str) -> Vec<Vec<String>> {
+    let (mut pages, mut after) = (Vec::new(), Some(String::new()));
+    while let Some(cursor) = after {
+        let page = rig.get(&format!("/v1/search?{query}&after={cursor}")).await.expect(200);
+        let hotels = page["hotels"].as_array().unwrap();
+        pages.push(hotels.iter().map(|hotel| hotel["sale"].as_str().unwrap().to_owned()).collect());
+        after = page["next"].as_str().map(String::from);
+    }
+    pages
+}
+
 async fn found(rig: &Rig, query: &str) -> Vec<String> {
-    let page = rig.get(&format!("/v1/search?{query}")).await.expect(200);
-    page["hotels"].as_array().unwrap().iter().map(|hotel| hotel["sale"].as_str().unwrap().to_owned()).collect()
+    pages(rig, query).await.concat()
 }
 
 fn at(name: &str, address: &str, latitude: f64, longitude: f64) -> Value {
@@ -33,13 +44,8 @@ async fn hotels_are_found_by_text_and_distance() {
     assert_eq!(porto["hotels"][0]["distance_km"].as_f64().unwrap().round(), 274.0);
 
     for order in ["", "near=38.70,-9.20", "q=porto"] {
-        let (mut walked, mut after) = (Vec::new(), Some(String::new()));
-        while let Some(cursor) = after {
-            let page = rig.get(&format!("/v1/search?{order}&limit=1&after={cursor}")).await.expect(200);
-            walked.push(page["hotels"][0]["sale"].as_str().unwrap().to_owned());
-            after = page["next"].as_str().map(String::from);
-        }
-        assert_eq!(walked, found(&rig, order).await);
+        let one_by_one: Vec<_> = found(&rig, order).await.into_iter().map(|hotel| vec![hotel]).collect();
+        assert_eq!(pages(&rig, &format!("{order}&limit=1")).await, one_by_one);
     }
     for query in ["near=91,0", "radius_km=5", "limit=0", "max_price=-1", "after=x", "check_out=2020-01-01", "nearby=1"]
     {
@@ -80,6 +86,24 @@ async fn with_dates_only_what_can_be_booked_is_found() {
     assert_eq!(found(&rig, &dates(0, 4)).await, ["dear", "long", "plain"]);
     assert_eq!(found(&rig, &dates(2, 10)).await.len(), 6);
     assert!(found(&rig, &dates(2, 11)).await.is_empty() && found(&rig, "currency=USD").await.is_empty());
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn a_long_stretch_of_full_hotels_is_crossed_page_by_page() {
+    let rig = Rig::start().await;
+    open_hotel(&rig, "a-first", 2, json!({})).await;
+    open_hotel(&rig, "z-last", 2, json!({})).await;
+    // Listed like the first, but without a night to sell.
+    let copies = "INSERT INTO sales (id, version, settings, paused, rate_version, unsold)
+                  SELECT 'full-' || n, 1, settings, false, 1, 0 FROM sales, generate_series(1, 1100) n WHERE id = 'a-first';
+                  CREATE TEMPORARY TABLE copies AS SELECT hotels.*, id FROM hotels, sales WHERE sale = 'a-first' AND id LIKE 'full%';
+                  UPDATE copies SET sale = id; ALTER TABLE copies DROP id; INSERT INTO hotels TABLE copies";
+    sqlx::raw_sql(copies).execute(&rig.postgres).await.unwrap();
+
+    let query = format!("check_in={}&check_out={}", night(&rig, 0), night(&rig, 1));
+    assert_eq!(pages(&rig, &query).await, [vec!["a-first"], vec![], vec!["z-last"]]);
+    sqlx::query("DELETE FROM sales WHERE id LIKE 'full%'").execute(&rig.postgres).await.unwrap();
     rig.finish().await;
 }
 
