@@ -2,7 +2,7 @@
 SERVERS := cc redis postgres
 TEST_TOOLS := $(SERVERS) openssl curl pip3 chromium chromedriver nginx caddy
 
-.PHONY: run test chaos lint
+.PHONY: run test chaos bench lint
 
 # A gateway with a demo sale, on a private Redis and Postgres.
 run:
@@ -18,9 +18,16 @@ chaos:
 	@.ci/install $(SERVERS)
 	cargo test --locked --test it chaos:: -- --ignored --nocapture --test-threads 1
 
+# Holds a second beside other designs, on Linux. Try BENCH=cases, or BENCH=--help.
+BENCH ?= compare
+bench:
+	@.ci/install $(SERVERS) wrk
+	cargo build --locked --release --workspace
+	target/release/rushgate-loadtest $(BENCH)
+
 lint:
 	@.ci/install cc luacheck
 	cargo fmt --all --check
-	luacheck --quiet lua
+	luacheck --quiet lua loadtest/lua
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cargo check --locked --workspace

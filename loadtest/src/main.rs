@@ -1,1 +1,38 @@
-fn main() {}
+//! Benchmarks of rushgate on this machine, each on private servers. `docs/performance.md` has the method.
+
+mod baselines;
+mod cases;
+mod chart;
+mod compare;
+mod harness;
+mod open_loop;
+
+use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[derive(Parser)]
+#[command(about)]
+enum Command {
+    /// Holds a second on one hot SKU, beside other designs
+    Compare(compare::Arguments),
+
+    /// What is not the headline: carts, many SKUs, many sales, replays, refusals, reads, expiry, a large ledger
+    Cases(cases::Arguments),
+
+    /// Serves one of the other designs, for `compare`
+    #[command(hide = true)]
+    Baseline(baselines::Arguments),
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> anyhow::Result<()> {
+    match Command::parse() {
+        Command::Compare(arguments) => compare::run(arguments).await,
+
+        Command::Cases(arguments) => cases::run(arguments).await,
+
+        Command::Baseline(arguments) => baselines::serve(arguments).await,
+    }
+}

@@ -42,7 +42,7 @@ struct Line<'a> {
 }
 
 impl<'a> View<'a> {
-    pub(super) fn of_hold(id: ReservationId, cart: &'a Cart, expires_at: Timestamp, sale: &Sale) -> Self {
+    pub fn of_hold(id: ReservationId, cart: &'a Cart, expires_at: Timestamp, sale: &Sale) -> Self {
         let currency = sale.settings.currency;
         let items = cart.0.iter().map(|line| Line {
             sku: &line.sku,

@@ -1,0 +1,71 @@
+//! What the reserve script costs for each hold at several batch sizes, round trip included.
+
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
+use jiff::Timestamp;
+use rushgate::{
+    config::Settings,
+    domain::{BuyerId, Cart, CartLine, Fingerprint, Head, Hold, Money, Place, ReservationId},
+    platform::Redis,
+    sandbox::{Disk, RedisServer, Scratch},
+    stock::{Attempt, Claim, Known, Reply, Stock, Table, Verdict},
+};
+
+async fn load(stock: &Stock) {
+    stock.seal("bench").await.unwrap();
+    let mut load = stock.clear("bench", 1).await.unwrap();
+    load.fill(Table::Cells, futures_util::stream::iter([Ok(["hot".into(), "1000000000".into()])])).await.unwrap();
+    let head = Head { version: 1, loaded: true, epoch: 1, seq: 0, link: String::new(), returns_seq: 0, unsold: 0 };
+    load.finish(&head, 1_000_000_000, Timestamp::now()).await.unwrap();
+}
+
+fn hold(number: u64) -> Hold {
+    let (place, key) = (Place::new(number as i64, 1), format!("{number:036}").parse().unwrap());
+    Hold {
+        id: ReservationId::new(place, Fingerprint(number)),
+        buyer: BuyerId::guest(place),
+        key,
+        cart: Some(0),
+        revival: 0,
+    }
+}
+
+fn reserve(criterion: &mut Criterion) {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let scratch = Scratch::new().unwrap();
+    let server = runtime.block_on(RedisServer::start(scratch.path(), Disk::Skip, "")).unwrap();
+    let stock = Stock::new(Redis::new(&server.url(), "bench").unwrap(), &"drop".parse().unwrap());
+    let bounds = Settings::load(&["holds.journal_max_holds = 100000000"], None, HashMap::new()).unwrap().holds;
+    let line = CartLine { sku: "hot".parse().unwrap(), quantity: 1, price: Money(12_000), stay: None };
+    let claims = [Claim { cart: Arc::new(Cart(vec![line])), limit: Some(4) }];
+
+    let mut group = criterion.benchmark_group("reserve script");
+    group.sample_size(20).warm_up_time(Duration::from_millis(300)).measurement_time(Duration::from_secs(1));
+    for size in [1, 8, 64, 512] {
+        group.throughput(Throughput::Elements(size)).bench_function(BenchmarkId::from_parameter(size), |bencher| {
+            bencher.to_async(&runtime).iter_custom(|batches| {
+                let (stock, claims, bounds) = (&stock, &claims, &bounds);
+                async move {
+                    load(stock).await;
+                    let mut spent = Duration::ZERO;
+                    for batch in 0..batches {
+                        let holds: Vec<Hold> = (batch * size..(batch + 1) * size).map(hold).collect();
+                        let (known, now, began) = (Known { epoch: 1, version: 1, seen: 0 }, Timestamp::now(), Instant::now());
+                        let reply = stock.reserve(Attempt { known, now, expires_at: now, claims, holds: &holds }, bounds).await;
+                        spent += began.elapsed();
+                        assert!(matches!(reply, Ok(Reply::Decided(decided)) if decided.verdicts.iter().all(|verdict| *verdict == Verdict::Held)));
+                    }
+                    spent
+                }
+            });
+        });
+    }
+}
+
+criterion_group!(benches, reserve);
+criterion_main!(benches);

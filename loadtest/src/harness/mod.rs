@@ -1,0 +1,93 @@
+//! What every benchmark runs on: private stores that fsync, servers as real processes, wrk, and CPU accounting.
+
+mod requests;
+mod server;
+mod usage;
+pub mod wrk;
+
+use std::collections::HashMap;
+
+use rushgate::{
+    config::Settings,
+    domain::Clock,
+    platform::Stores,
+    sandbox::{Disk, PostgresServer, RedisServer, Scratch},
+    waiting_room::Tokens,
+};
+use sqlx::{AssertSqlSafe, Connection, PgConnection, PgPool};
+
+pub use self::{
+    requests::{Requests, raw_request},
+    server::Server,
+    usage::{Usage, peak_memory_bytes},
+};
+
+/// Everything listens on loopback and lives for seconds, so the secrets need not be.
+pub const ADMIN_KEY: &str = "the-admin-key-of-the-benchmarks-0123456789";
+const TOKEN_SECRET: &str = "the-token-secret-of-the-benchmarks-0123456789";
+pub const BUYER_SECRET: &str = "the-buyer-secret-of-the-benchmarks-0123456789";
+
+pub const ACKNOWLEDGE_REDIS: &str = "holds.acknowledge = 'redis'";
+pub const ACKNOWLEDGE_LEDGER: &str = "holds.acknowledge = 'ledger'";
+
+/// One Redis with `appendfsync always` and one Postgres, otherwise at their defaults.
+pub struct Bench {
+    /// Straight to the current database.
+    pub ledger: PgPool,
+    pub tokens: Tokens,
+    pub redis: RedisServer,
+    pub postgres: PostgresServer,
+    pub scratch: Scratch,
+    settings: String,
+}
+
+impl Bench {
+    pub async fn start() -> anyhow::Result<Self> {
+        let scratch = Scratch::new()?;
+        let redis = RedisServer::start(&scratch.path().join("redis"), Disk::Fsync, "").await?;
+        let postgres = PostgresServer::start(&scratch.path().join("postgres"), Disk::Fsync, &[]).await?;
+        let settings = format!(
+            "redis_url = {:?}\ndatabase_url = {:?}\nadmin_key = {ADMIN_KEY:?}\ntoken_secret = {TOKEN_SECRET:?}\n\
+             buyer_secret = {BUYER_SECRET:?}\nlimits.per_address_per_second = 0\n",
+            redis.url(),
+            postgres.database("bench").await?,
+        );
+        let loaded = Settings::load(&[&settings], None, HashMap::new())?;
+        let ledger = Stores::connect(&loaded, Clock::default()).await?.postgres;
+        Ok(Self { ledger, tokens: Tokens::new(&loaded)?, redis, postgres, scratch, settings })
+    }
+
+    /// Empties both stores and writes out what they have pending, so that no run pays for the one before.
+    pub async fn reset(&mut self) -> anyhow::Result<()> {
+        self.ledger.close().await;
+        let mut server = PgConnection::connect(&self.postgres.url("postgres")).await?;
+        sqlx::query("DROP DATABASE bench WITH (FORCE)").execute(&mut server).await?;
+        self.postgres.database("bench").await?;
+        self.ledger = Stores::connect(&self.settings("")?, Clock::default()).await?.postgres;
+        sqlx::query("CHECKPOINT").execute(&mut server).await?;
+        self.redis.kill();
+        std::fs::remove_dir_all(self.redis.folder().join("appendonlydir"))?;
+        self.redis.restart().await
+    }
+
+    /// The settings that its servers get, with `more` TOML on top.
+    pub fn settings(&self, more: &str) -> anyhow::Result<Settings> {
+        Settings::load(&[&self.settings, more], None, HashMap::new())
+    }
+
+    /// The number that a query such as `SELECT count(*) ...` gives.
+    pub async fn number(&self, query: &str) -> anyhow::Result<i64> {
+        Ok(sqlx::query_scalar(AssertSqlSafe(query)).fetch_one(&self.ledger).await?)
+    }
+
+    pub async fn redis_bytes(&self) -> anyhow::Result<f64> {
+        let info: redis::InfoDict = self.redis.ask(&["INFO", "memory"]).await?;
+        info.get("used_memory").ok_or_else(|| anyhow::anyhow!("Redis does not say how much memory it uses"))
+    }
+}
+
+pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values: Vec<f64> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    values.get(values.len() / 2).copied().unwrap_or(f64::NAN)
+}
