@@ -23,7 +23,7 @@ use self::{account::Account, stripe::Stripe};
 pub use self::{
     pay::{CheckoutRequest, Paid},
     refund::RefundRequest,
-    statement::{PaymentLine, RefundLine, Statement},
+    statement::{PaymentLine, Receipt, RefundLine, Statement},
     store::{IntentOwner, find_intent},
 };
 use crate::{

@@ -44,9 +44,13 @@ pub struct Refund {
 }
 
 impl Refund {
-    pub fn stands(&self) -> bool {
+    fn stands(&self) -> bool {
         self.status != "failed"
     }
+}
+
+pub fn refunded(refunds: &[Refund]) -> Money {
+    Money(refunds.iter().filter(|refund| refund.stands()).map(|refund| refund.amount.0).sum())
 }
 
 pub async fn refunds(postgres: impl PgExecutor<'_>, sale: &SaleId, place: Place) -> Result<Vec<Refund>> {
@@ -133,11 +137,10 @@ fn plan(
         let reused = || Code::IdempotencyKeyReused.because("this Idempotency-Key was used for another refund");
         return if same(refund) { Ok(None) } else { Err(reused()) };
     }
-    let standing = || earlier.iter().filter(|refund| refund.stands());
-    let left = Money(order.cart.total().0 - standing().map(|refund| refund.amount.0).sum::<i64>());
+    let left = Money(order.cart.total().0 - refunded(earlier).0);
     let restocks = request.restock && !order.restocked;
     let repeat = match asked {
-        Some(_) => key.is_none() && standing().any(|refund| refund.idempotency_key.is_none() && same(refund)),
+        Some(_) => key.is_none() && earlier.iter().any(|it| it.stands() && it.idempotency_key.is_none() && same(it)),
         None => left == Money(0) && !earlier.is_empty() && !restocks,
     };
     if repeat {

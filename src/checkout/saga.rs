@@ -116,7 +116,8 @@ impl Payments {
         match payment.step {
             Step::Create if live => {
                 let (sale, reservation, currency) = (&payment.sale, payment.reservation, payment.currency.code());
-                let order = Order { sale, reservation, amount, currency, receipt_email: account.email.as_deref() };
+                let url = &self.checkout.0.room.tokens().order_url(sale, reservation);
+                let order = Order { sale, reservation, url, amount, currency, receipt_email: account.email.as_deref() };
                 Ok(match self.stripe.create(&key, order).await? {
                     Reply::Done(intent) => Finding::Created { intent: intent.id },
                     Reply::Refused(why) => Finding::Failed { reason: why.name().to_owned() },

@@ -1,5 +1,7 @@
 //! All the money of one reservation: each attempt to pay, and each refund.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -7,9 +9,13 @@ use utoipa::ToSchema;
 use super::{
     Checkout,
     payment::{Answer, Step},
-    refund::refunds,
+    refund::{refunded, refunds},
 };
-use crate::domain::{Money, ReservationId, Result, SaleId};
+use crate::{
+    domain::{Contact, Money, ReservationId, Result, SaleId},
+    ledger::{Reservation, contacts},
+    sales::Sale,
+};
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Statement {
@@ -41,12 +47,33 @@ pub struct RefundLine {
     pub status: String,
 }
 
+/// What the buyer sees on the order's page.
+pub struct Receipt {
+    pub sale: Arc<Sale>,
+    pub order: Reservation,
+    pub contact: Contact,
+    pub refunded: Money,
+}
+
 impl Checkout {
+    /// `key` is the one in the order's `order_url`.
+    pub async fn receipt(&self, sale: &SaleId, id: ReservationId, key: &str) -> Result<Receipt> {
+        if !self.0.room.tokens().opens_order(sale, id, key) {
+            return Err(Reservation::not_found().into());
+        }
+        let ((order, sale), postgres, place) =
+            (self.0.reservations.find(sale, id).await?, &self.0.stores.postgres, id.place());
+        order.reference.as_ref().ok_or_else(Reservation::not_found)?;
+        let contact = contacts::at(postgres, &sale.id, &[place]).await?.remove(&place).unwrap_or_default();
+        let refunded = refunded(&refunds(postgres, &sale.id, place).await?);
+        Ok(Receipt { sale, order, contact, refunded })
+    }
+
     pub async fn statement(&self, sale: &SaleId, id: ReservationId) -> Result<Statement> {
         let desk = self.desk(sale).await?;
         let (account, currency) = (desk.account(id).await?, desk.live.sale().settings.currency);
         let refunds = refunds(&self.0.stores.postgres, sale, id.place()).await?;
-        let refunded = refunds.iter().filter(|refund| refund.stands()).map(|refund| refund.amount.0).sum();
+        let refunded = currency.format(refunded(&refunds));
         let payments = account.payments.into_iter().map(|payment| PaymentLine {
             created_at: payment.created_at,
             provider_id: payment.intent,
@@ -61,7 +88,6 @@ impl Checkout {
             restock: refund.restock,
             status: refund.status,
         });
-        let refunded = currency.format(Money(refunded));
         Ok(Statement { refunded, payments: payments.collect(), refunds: refunds.collect() })
     }
 }

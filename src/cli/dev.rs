@@ -10,7 +10,7 @@ use crate::{
     config::{Secret, Settings},
     domain::{Clock, Code},
     sales::SaleDocument,
-    sandbox::{self, Disk, PostgresServer, RedisServer},
+    sandbox::{self, Disk, PostgresServer, RedisServer, provider::Provider},
 };
 
 const FOLDER: &str = ".rushgate";
@@ -20,13 +20,18 @@ pub const SETTINGS_FILE: &str = ".rushgate/rushgate.toml";
 pub const DEFAULTS: &str = "listen = ''\n[log]\nformat = 'text'\n[holds]\nacknowledge = 'redis'";
 const USUAL_ADDRESS: &str = "127.0.0.1:8080";
 
-const DEMOS: &[&str] = &[include_str!("../../config/demo.toml"), include_str!("../../config/demo-hotel.toml")];
+const DEMOS: &[&str] = &[
+    include_str!("../../config/demo.toml"),
+    include_str!("../../config/demo-hotel.toml"),
+    include_str!("../../config/demo-tickets.toml"),
+];
 
 /// Dropped in this order.
 struct Running {
     gateway: Gateway,
     redis: RedisServer,
     postgres: PostgresServer,
+    _provider: Option<Provider>,
 }
 
 pub async fn run(settings: Settings) -> anyhow::Result<ExitCode> {
@@ -78,7 +83,17 @@ async fn start(mut settings: Settings, folder: &Path) -> anyhow::Result<Running>
         settings.listen = if taken { "127.0.0.1:0" } else { USUAL_ADDRESS }.to_owned();
     }
 
+    // Someone who brings Stripe keys of their own means to use them.
+    let provider = match settings.stripe.secret_key {
+        Some(_) => None,
+        None => Some(Provider::start(Clock::default()).await?),
+    };
+    if let Some(provider) = &provider {
+        settings.stripe = Settings::load(&[&provider.settings()], None, Default::default())?.stripe;
+    }
+
     let gateway = Gateway::start(settings, Clock::default()).await?;
+    provider.iter().for_each(|provider| provider.send_webhooks_to(&format!("http://{}", gateway.address)));
     file.insert("listen".to_owned(), gateway.address.to_string().into());
     let text = format!("# Rewritten each time that `rushgate dev` starts.\n{file}\n[log]\nformat = \"text\"\n");
     sandbox::write_private(Path::new(SETTINGS_FILE), &text)?;
@@ -90,5 +105,5 @@ async fn start(mut settings: Settings, folder: &Path) -> anyhow::Result<Running>
             gateway.app.catalog.acting_as(super::operator::actor()).apply(&id, document, options).await?;
         }
     }
-    Ok(Running { gateway, redis, postgres })
+    Ok(Running { gateway, redis, postgres, _provider: provider })
 }

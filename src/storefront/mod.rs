@@ -1,13 +1,16 @@
 //! The buyer's page. It is the same for everyone, and does the rest through the buyer API.
 
 mod assets;
+mod order;
 mod theme;
+
+use std::sync::Arc;
 
 use askama::Template;
 use axum::{
     extract::State,
     http::header,
-    response::{Html, IntoResponse, Response},
+    response::{IntoResponse, Response},
 };
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -15,14 +18,17 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 
 use self::theme::Theme;
 use crate::{
+    checkout::Checkout,
+    config,
     domain::{Code, Failure, Result, SaleId},
     http::{Path, Query},
     reconciler::LiveSales,
-    sales::{Mode, Sale},
+    sales::{Mode, Payment, Sale},
 };
 
-pub fn routes(sales: LiveSales) -> OpenApiRouter {
-    OpenApiRouter::new().routes(routes!(page)).routes(routes!(assets::file)).with_state(sales)
+pub fn routes(sales: LiveSales, checkout: Checkout, stripe: &config::Stripe) -> OpenApiRouter {
+    let pages = OpenApiRouter::new().routes(routes!(page)).routes(routes!(assets::file));
+    pages.with_state((sales, Arc::new(stripe.clone()))).merge(order::routes(checkout))
 }
 
 #[derive(Template)]
@@ -41,10 +47,18 @@ struct Setup<'a> {
     /// The scripts that let a buyer choose, and pay for a hold. `page.js` says what each exports.
     chooser: &'static str,
     checkout: &'static str,
+    collect: &'a [String],
+    stripe: Option<Cards<'a>>,
     timezone: Option<&'a str>,
     return_url: Option<&'a str>,
     /// Where an admitted visitor goes with their token, in place of choosing here.
     door: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Cards<'a> {
+    publishable_key: Option<&'a str>,
+    script_url: &'a Url,
 }
 
 #[derive(Deserialize)]
@@ -60,7 +74,7 @@ struct Arrival {
     ),
     responses((status = 200, content_type = "text/html")))]
 async fn page(
-    State(sales): State<LiveSales>,
+    State((sales, stripe)): State<(LiveSales, Arc<config::Stripe>)>,
     Path(id): Path<SaleId>,
     Query(arrival): Query<Arrival>,
 ) -> Result<Response> {
@@ -71,13 +85,16 @@ async fn page(
     };
     let Some(sale) = sale else {
         let missing = Page { title: "No such sale", theme: Theme::new(None), setup: None };
-        return Ok((axum::http::StatusCode::NOT_FOUND, missing.response()?).into_response());
+        return Ok((axum::http::StatusCode::NOT_FOUND, missing.theme.response(&missing, None)?).into_response());
     };
+    let stripe = Some(&*stripe).filter(|_| sale.settings.payment == Payment::Stripe);
     let setup = Setup {
         sale: &id,
         chooser: if sale.has_nights() { "stays.js" } else { "items.js" },
         timezone: sale.settings.timezone.as_deref(),
-        checkout: "handoff.js",
+        checkout: if stripe.is_some() { "pay.js" } else { "handoff.js" },
+        collect: &sale.settings.collect,
+        stripe: stripe.map(|it| Cards { publishable_key: it.publishable_key.as_deref(), script_url: &it.script_url }),
         return_url: sale.settings.return_url.as_deref(),
         door: door(&sale, arrival.return_to.as_deref()),
     };
@@ -86,17 +103,7 @@ async fn page(
         theme: Theme::new(Some(&sale.settings.branding)),
         setup: Some(serde_json::to_string(&setup).map_err(Failure::permanent)?),
     };
-    Ok(([(header::CACHE_CONTROL, "public, max-age=1")], page.response()?).into_response())
-}
-
-impl Page<'_> {
-    fn response(&self) -> Result<Response> {
-        let headers = [
-            (header::CONTENT_SECURITY_POLICY, self.theme.policy()),
-            (header::X_CONTENT_TYPE_OPTIONS, "nosniff".to_owned()),
-        ];
-        Ok((headers, Html(self.render().map_err(Failure::permanent)?)).into_response())
-    }
+    Ok(([(header::CACHE_CONTROL, "public, max-age=1")], page.theme.response(&page, stripe)?).into_response())
 }
 
 /// An address that the sale does not allow is never used.

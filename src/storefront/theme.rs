@@ -1,10 +1,19 @@
 //! How the operator's branding appears on a page, and the content security policy that allows it.
 
+use askama::Template;
+use axum::{
+    http::header,
+    response::{Html, IntoResponse, Response},
+};
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
 use sha2::{Digest, Sha256};
 
 use super::assets;
-use crate::sales::Branding;
+use crate::{
+    config,
+    domain::{Failure, Result},
+    sales::Branding,
+};
 
 const DEFAULT_COLOR: [u8; 3] = [0x1f, 0x4f, 0xd8];
 /// The luminance above which black has more contrast than white.
@@ -30,12 +39,22 @@ impl<'a> Theme<'a> {
         }
     }
 
-    pub fn policy(&self) -> String {
+    /// A page in this theme. One that takes cards may also load what Stripe.js needs.
+    pub fn response(&self, page: &impl Template, stripe: Option<&config::Stripe>) -> Result<Response> {
         let style = BASE64.encode(Sha256::digest(&self.style));
-        format!(
-            "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'self' 'sha256-{style}'; \
-             img-src * data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
-        )
+        let [script, api, frames] = stripe.map_or_else(Default::default, |stripe| {
+            let [script, api] = [&stripe.script_url, &stripe.api_url].map(|url| url.origin().ascii_serialization());
+            let script = format!(" {script} https://*.js.stripe.com");
+            let frames = format!("; frame-src{script} https://hooks.stripe.com");
+            [script, format!(" {api}"), frames]
+        });
+        let policy = format!(
+            "default-src 'none'; script-src 'self'{script}; connect-src 'self'{api}; style-src 'self' 'sha256-{style}'; \
+             img-src * data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'{frames}"
+        );
+        let headers =
+            [(header::CONTENT_SECURITY_POLICY, policy), (header::X_CONTENT_TYPE_OPTIONS, "nosniff".to_owned())];
+        Ok((headers, Html(page.render().map_err(Failure::permanent)?)).into_response())
     }
 }
 

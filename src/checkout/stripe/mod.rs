@@ -43,6 +43,7 @@ pub enum Reply<T> {
 pub struct Order<'a> {
     pub sale: &'a SaleId,
     pub reservation: ReservationId,
+    pub url: &'a str,
     pub amount: i64,
     pub currency: &'a str,
     pub receipt_email: Option<&'a str>,
@@ -82,7 +83,8 @@ impl Stripe {
     /// Makes an intent that has no card yet, so that its id is stored before money can move.
     pub async fn create(&self, key: &str, order: Order<'_>) -> Result<Reply<Intent>> {
         let (amount, reservation) = (order.amount.to_string(), order.reservation.to_string());
-        let description = format!("Order {}", order.reservation.reference());
+        // Stripe prints it on the receipt that it sends.
+        let description = format!("Order {}: {}", order.reservation.reference(), order.url);
         let currency = order.currency.to_lowercase();
         let mut form = vec![
             ("amount", amount.as_str()),

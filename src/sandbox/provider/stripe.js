@@ -22,6 +22,8 @@
     const dialog = make("dialog", { id: "test-challenge" }, make("form", { method: "dialog" },
       make("p", {}, "This is the stand-in bank's 3-D Secure check."),
       make("button", { value: "pass" }, "Approve"), " ", make("button", { value: "fail" }, "Refuse")));
+    Object.assign(dialog.style, { margin: "auto", padding: "1.5rem", border: "0", borderRadius: "1rem" });
+    Object.assign(dialog.firstChild.style, { display: "grid", gap: ".75rem" });
     document.body.append(dialog);
     dialog.showModal();
     await new Promise((closed) => dialog.addEventListener("close", closed));

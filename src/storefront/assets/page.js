@@ -131,6 +131,11 @@ async function show() {
   say("reserve", admitted ? "Reserve" : "Choose now, reserve on your turn");
   if (reservation) await showOrder();
   $("order").hidden = !reservation;
+  // Joining again must not lose the way to what was bought before.
+  if (reservation?.order_url) kept("order", reservation.order_url);
+  const receipt = reservation?.order_url ?? kept("order");
+  Object.assign($("receipt"), { hidden: !receipt || live, href: receipt ?? "", className: reservation?.order_url ? "button" : "button quiet" });
+  say("receipt", reservation?.order_url ? "Open your receipt" : "Your last order");
 }
 
 async function showOrder() {
