@@ -89,6 +89,7 @@ async fn start(mut settings: Settings, folder: &Path) -> anyhow::Result<Running>
         None => Some(Provider::start(Clock::default()).await?),
     };
     if let Some(provider) = &provider {
+        file.extend(provider.settings().parse::<toml::Table>()?);
         settings.stripe = Settings::load(&[&provider.settings()], None, Default::default())?.stripe;
     }
 

@@ -70,5 +70,13 @@ pub(super) async fn examine(settings: &Settings, report: &mut Report) -> anyhow:
             );
         }
     }
+    if !applied.is_empty() {
+        let query = "SELECT count(*) FROM sales WHERE settings ->> 'payment' = 'stripe'";
+        let by_card: i64 = sqlx::query_scalar(query).fetch_one(&mut postgres).await?;
+        let keys = settings.stripe.secret_key.is_some();
+        let found = format!("{}; sales that take cards: {by_card}", if keys { "set" } else { "not set" });
+        let remedy = "Set RUSHGATE_STRIPE__SECRET_KEY, __PUBLISHABLE_KEY and __WEBHOOK_SECRET on every gateway.";
+        report.require(keys || by_card == 0, "Stripe keys", found, remedy);
+    }
     Ok(postgres.close().await?)
 }

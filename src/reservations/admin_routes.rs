@@ -51,6 +51,10 @@ async fn changed(this: &Reservations, (row, sale): (Reservation, Arc<Sale>)) -> 
 struct ListQuery {
     status: Option<Status>,
     buyer: Option<BuyerId>,
+    /// Of the contact, in any letter case.
+    email: Option<String>,
+    /// The PaymentIntent of any attempt to pay.
+    payment: Option<String>,
     /// The `next` of the page before.
     after: Option<ReservationId>,
     /// From 1 to 1,000; 100 if left out.
@@ -74,10 +78,16 @@ async fn list_reservations(
 ) -> Result<Response> {
     let limit = query.limit.unwrap_or(100);
     ensure_field((1..=MAX_PAGE).contains(&limit), "limit", format_args!("must be from 1 to {MAX_PAGE}"))?;
+    for (field, text) in [("email", &query.email), ("payment", &query.payment)] {
+        text.iter().try_for_each(|text| check_text(text, 255)).map_err(|why| Refusal::invalid(field, why))?;
+    }
     let live = this.0.sales.get(&sale).await?;
     // Without Redis, the ledger's rows are still worth showing.
     _ = live.flush().await;
-    let (filter, after) = (rows::Filter { status: query.status, buyer: query.buyer }, query.after.map(|id| id.place()));
+    let (filter, after) = (
+        rows::Filter { status: query.status, buyer: query.buyer, email: query.email, payment: query.payment },
+        query.after.map(|id| id.place()),
+    );
     let mut rows = rows::page(&this.0.stores.postgres, &sale, &filter, after, limit + 1).await?;
     let more = rows.len() > limit.into();
     rows.truncate(limit.into());

@@ -27,6 +27,8 @@ pub enum Breach {
     PlaceGivenTwice,
     PlaceLost,
     UnitStranded,
+    /// The provider's books and the ledger disagree, or a buyer who was refused has an order.
+    MoneyAstray,
     AuditFailed,
     /// A 500, or a 503 without Retry-After.
     BadAnswer,
@@ -40,6 +42,7 @@ pub struct Verdict {
     pub breaches: Vec<(Breach, String)>,
     pub holds: usize,
     pub orders: usize,
+    pub captures: usize,
     /// Acknowledged holds that are gone, in a run where that is allowed.
     pub forgotten: usize,
     pub calls: usize,

@@ -1,6 +1,7 @@
 //! The fault suite: real processes, injected faults, and a checker of what the clients were told.
 //! `docs/guarantees.md` describes it, and `make chaos` runs its long form.
 
+mod cards;
 mod checker;
 mod faults;
 pub mod redis;
@@ -50,9 +51,9 @@ async fn verdict(plan: &Plan, program: &Path, postgres: &mut PostgresServer) -> 
 async fn survive(seeds: impl IntoIterator<Item = u64>) {
     let results = in_lanes(seeds.into_iter().map(Plan::from_seed).collect(), async |plan: Plan, postgres| {
         let verdict = verdict(&plan, program(), postgres).await;
-        let Verdict { holds, orders, forgotten, calls, failed_calls, breaches } = &verdict;
+        let Verdict { holds, orders, captures, forgotten, calls, failed_calls, breaches } = &verdict;
         println!(
-            "{plan}: {holds} holds, {orders} orders, {forgotten} forgotten, {failed_calls} of {calls} calls failed"
+            "{plan}: {holds} holds, {orders} orders, {captures} captures, {forgotten} forgotten, {failed_calls} of {calls} calls failed"
         );
         breaches.iter().take(4).for_each(|(breach, detail)| println!("  BREACH {breach:?}: {detail}"));
         (plan, verdict)
@@ -62,6 +63,7 @@ async fn survive(seeds: impl IntoIterator<Item = u64>) {
     let failed: Vec<_> = results.iter().filter(|(_, it)| !it.breaches.is_empty()).map(|(plan, _)| plan.seed).collect();
     assert!(failed.is_empty(), "seeds {failed:?} failed; their logs are in {}", env!("CARGO_TARGET_TMPDIR"));
     assert!(results.iter().all(|(_, verdict)| verdict.holds > 0), "a run took no hold, and so showed nothing");
+    assert!(results.iter().any(|(_, verdict)| verdict.captures > 0), "no card was charged");
 }
 
 fn print_table(results: &[(Plan, Verdict)]) {

@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    cards::Cards,
     checker::{Breach, History, Row, Verdict},
     faults::Fault,
     redis::{self, Layout},
@@ -19,7 +20,7 @@ use super::{
 use crate::harness::{ADMIN_KEY, Api, BUYER_SECRET, Reply, TOKEN_SECRET};
 
 /// Far more than recovery needs, since runs share a machine. Benchmarks time recovery.
-const SETTLE: Duration = Duration::from_secs(40);
+pub const SETTLE: Duration = Duration::from_secs(40);
 
 /// A seed fixes the faults and the visitors' choices, but not how the processes interleave.
 #[derive(Clone, Debug)]
@@ -55,7 +56,8 @@ impl Plan {
 
     pub async fn run(&self, program: &Path, postgres: &mut PostgresServer) -> Verdict {
         let acknowledge = if self.hasty { "acknowledge = 'redis'" } else { "" };
-        let settings = format!("[holds]\npayment_seconds = 1\n{acknowledge}");
+        let mut cards = Cards::start(self.seed).await;
+        let settings = format!("[holds]\npayment_seconds = 1\n{acknowledge}\n{}", cards.settings());
         let mut stage = Stage::start(program, postgres, self.layout, &settings).await;
         let api = stage.gateways[0].api.clone();
         for sale in &SALES {
@@ -66,6 +68,7 @@ impl Plan {
         let (over, mut random) = (CancellationToken::new(), SmallRng::seed_from_u64(self.seed));
         let gateways = stage.gateways.iter().map(|gateway| gateway.api.base.clone()).collect();
         let visitors = tokio::spawn(send_visitors(gateways, self.seed, over.clone()));
+        cards.send_buyers(stage.gateways.iter().map(|gateway| gateway.api.clone()).collect(), self.seed, &over).await;
         sleep(Duration::from_millis(800)).await;
         for fault in &self.faults {
             // Often so short that a fault strikes the recovery from the last.
@@ -94,6 +97,7 @@ impl Plan {
             Err(_) => verdict.require(false, Breach::Stuck, || "visitors are still retrying".to_owned()),
         }
         stop.abort();
+        cards.judge(&stage, &mut verdict).await;
         read_logs(&stage, self.seed, &mut verdict);
 
         stage.gateways.clear();
@@ -164,7 +168,17 @@ async fn buy_the_rest(stage: &Stage<'_>, sale: &Sale, rows: &[Row], verdict: &mu
 fn read_logs(stage: &Stage<'_>, seed: u64, verdict: &mut Verdict) {
     let database_url = url::Url::parse(&stage.database_url()).unwrap();
     // Every JWT begins with "eyJ".
-    let secrets = [ADMIN_KEY, TOKEN_SECRET, BUYER_SECRET, redis::PASSWORD, database_url.password().unwrap(), "eyJ"];
+    let secrets = [
+        "sk_test_",
+        "whsec_",
+        "_secret_",
+        ADMIN_KEY,
+        TOKEN_SECRET,
+        BUYER_SECRET,
+        redis::PASSWORD,
+        database_url.password().unwrap(),
+        "eyJ",
+    ];
     for (number, gateway) in stage.gateways.iter().enumerate() {
         let log = std::fs::read_to_string(&gateway.log).unwrap();
         let leak = log.lines().find(|line| secrets.iter().any(|secret| line.contains(secret)));

@@ -37,6 +37,13 @@ async fn an_order_is_confirmed_then_captured_and_only_then_announced() {
     assert_eq!(statement["payment_reference"], intent.id);
     assert_eq!(statement["contact"], json!({ "name": "Ada", "email": "ada@example.com" }));
     assert_eq!(shop.events(&hold).await, ["confirmed"]);
+    shop.shoe().await;
+    for (query, found) in
+        [("email=ADA@example.com", 1), (&format!("payment={}", intent.id), 1), ("email=a@b.c&payment=x", 0)]
+    {
+        let page = shop.get(&format!("/v1/admin/sales/drop/reservations?{query}")).admin().await.expect(200);
+        assert_eq!(page["reservations"].as_array().unwrap().len(), found, "{query}");
+    }
     let calls = shop.provider.calls();
     let made: Vec<_> = calls.iter().map(|call| call.operation).collect();
     assert_eq!(made, [Operation::Create, Operation::Confirm, Operation::Capture]);
@@ -81,6 +88,7 @@ async fn a_gateway_without_keys_says_so_and_falls_back_on_nothing() {
     let hold = rig.hold("drop", "shoe", 1).await;
     assert!(checkout(&rig, &hold, "key", card(PAYS)).await.refused(503, "unavailable").to_string().contains("STRIPE"));
     assert_eq!(rig.reservation(&hold.0, &hold.1).await.body["status"], "held");
+    assert!(rig.run(&["doctor"]).await.1.contains("RUSHGATE_STRIPE__SECRET_KEY"));
     rig.finish().await;
 }
 

@@ -14,11 +14,11 @@ use serde_json::{Value, json};
 
 use crate::harness::{Api, Buyer, Reply, Request, Rig, eventually, until};
 
-const PAYS: &str = "pm_card_visa";
-const DECLINES: &str = "pm_card_chargeDeclined";
-const CHALLENGES: &str = "pm_card_threeDSecure2Required";
+pub const PAYS: &str = "pm_card_visa";
+pub const DECLINES: &str = "pm_card_chargeDeclined";
+pub const CHALLENGES: &str = "pm_card_threeDSecure2Required";
 
-pub const UNPACED: &str = "requests_per_second = 0\nrequests_per_second_per_endpoint = 0\n";
+const UNPACED: &str = "requests_per_second = 0\nrequests_per_second_per_endpoint = 0\n";
 
 /// A buyer and their reservation's id.
 type Hold = (Buyer, String);
