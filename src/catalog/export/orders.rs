@@ -22,14 +22,17 @@ pub struct Order {
 }
 
 /// The fields of a contact that have columns of their own.
-const CONTACT_FIELDS: [&str; 3] = ["name", "email", "phone"];
+fn contact_fields(sale: &Sale) -> impl Iterator<Item = &str> {
+    const ALWAYS: [&str; 3] = ["name", "email", "phone"];
+    ALWAYS.into_iter().chain(sale.settings.collect.iter().map(String::as_str).filter(|field| !ALWAYS.contains(field)))
+}
 
 impl ByReservation for Order {
     const QUERY: &str = "SELECT r.*, (SELECT contact FROM contacts WHERE sale = $1 AND place = r.place)
                          FROM reservations r WHERE sale = $1 AND place >= $2 ORDER BY place LIMIT $3";
 
-    fn header(_: &Sale) -> Vec<String> {
-        let contact = CONTACT_FIELDS.into_iter().chain(["other"]).map(|field| format!("contact_{field}"));
+    fn header(sale: &Sale) -> Vec<String> {
+        let contact = contact_fields(sale).chain(["other"]).map(|field| format!("contact_{field}"));
         COLUMNS.split(' ').map(String::from).chain(contact).collect()
     }
 
@@ -40,7 +43,7 @@ impl ByReservation for Order {
     fn write(&self, sale: &Sale, sheet: &mut Sheet) -> Result<()> {
         let (order, currency) = (&self.reservation, sale.settings.currency);
         let mut others = self.contact.clone().map(|contact| contact.0).unwrap_or_default();
-        let mut contact: Vec<Option<String>> = CONTACT_FIELDS.map(|field| others.remove(field)).into();
+        let mut contact: Vec<Option<String>> = contact_fields(sale).map(|field| others.remove(field)).collect();
         contact.push((!others.is_empty()).then(|| serde_json::json!(others).to_string()));
         for line in &order.cart.0 {
             // In the units of the stock statement, where a room counts once for each night.

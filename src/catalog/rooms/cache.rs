@@ -12,15 +12,20 @@ use rustc_hash::FxHashMap;
 use sqlx::{FromRow, PgConnection, PgPool, Row, types::Json};
 
 use crate::{
-    domain::{Clock, Money, Result, SaleId, Sku, Stay},
+    domain::{Clock, Code, Money, Refusal, Result, SaleId, Sku, Stay, ensure_field},
     platform::Batch,
-    sales::{Night, SaleSettings, store::NightColumns},
+    sales::{Night, SaleSettings, not_found, store::NightColumns},
 };
 
 /// The backstop for a change made behind rushgate's back.
 const TTL: SignedDuration = SignedDuration::from_secs(30);
 /// About 50 MB.
 const MAX_NIGHTS_KEPT: usize = 500_000;
+/// Room types times nights in one request.
+const MAX_NIGHTS_ASKED: usize = 50_000;
+/// A batch takes every request of up to this many, and larger ones as far as its budget goes.
+const USUAL_NIGHTS_ASKED: usize = 500;
+const BUDGET_FOR_LARGE: usize = 100_000;
 
 /// What changes only with an edit.
 pub struct Definition {
@@ -82,12 +87,11 @@ impl Cache {
 
 impl Batch for Cache {
     type Item = (SaleId, Stay);
-    /// `None` if there is no such sale.
-    type Output = Option<Found>;
+    type Output = Result<Found, Refusal>;
     const NAME: &'static str = "availability";
     const MAX_ITEMS: usize = 256;
 
-    async fn run(&mut self, asked: Vec<(SaleId, Stay)>) -> Result<Vec<Option<Found>>> {
+    async fn run(&mut self, asked: Vec<(SaleId, Stay)>) -> Result<Vec<Self::Output>> {
         // Taken out, so that a batch that fails half way leaves nothing half filled behind.
         let mut hotels = std::mem::take(&mut self.hotels);
         let now = self.clock.now();
@@ -97,18 +101,21 @@ impl Batch for Cache {
         // One connection, so that a pool of replicas cannot answer with nights older than the stamp.
         let mut connection = self.postgres.acquire().await?;
         revalidate(&mut connection, &mut hotels, asked.iter().map(|(sale, _)| sale).collect()).await?;
-        let gaps = find_gaps(&mut hotels, &asked);
+        let mut budget = BUDGET_FOR_LARGE;
+        let verdicts: Vec<_> = asked.iter().map(|(sale, stay)| admit(&hotels, sale, *stay, &mut budget)).collect();
+        let admitted = asked.iter().zip(&verdicts).filter(|(_, verdict)| verdict.is_ok());
+        let gaps = find_gaps(&mut hotels, admitted.map(|(request, _)| request));
         self.nights_read += gaps
             .iter()
             .map(|gap| Stay { check_in: gap.first, check_out: gap.last }.night_count() as usize + 1)
             .sum::<usize>();
         let nearly_gone = fill(&mut connection, &mut hotels, &gaps).await?;
 
-        let found = asked.iter().map(|(sale, stay)| {
-            let Hotel { definition, nights, .. } = hotels.get(sale)?;
+        let found = asked.iter().zip(verdicts).map(|((sale, stay), verdict)| {
+            let Hotel { definition, nights, .. } = verdict.map(|()| &hotels[sale])?;
             let room_types = 0..definition.room_types.len() as u32;
             let nights = room_types.flat_map(|room_type| stay.nights().map(move |date| nights[&(room_type, date)]));
-            Some(Found { definition: definition.clone(), nights: nights.collect() })
+            Ok(Found { definition: definition.clone(), nights: nights.collect() })
         });
         let found = found.collect();
         for (sale, key) in nearly_gone {
@@ -150,8 +157,20 @@ async fn revalidate(connection: &mut PgConnection, hotels: &mut Hotels, sales: V
     Ok(())
 }
 
+fn admit(hotels: &Hotels, sale: &SaleId, stay: Stay, budget: &mut usize) -> Result<(), Refusal> {
+    let hotel = hotels.get(sale).filter(|hotel| !hotel.definition.settings.draft).ok_or_else(|| not_found(sale))?;
+    let nights = hotel.definition.room_types.len() * stay.night_count() as usize;
+    let why = format_args!("room types times nights may be at most {MAX_NIGHTS_ASKED}; ask for a shorter stay");
+    ensure_field(nights <= MAX_NIGHTS_ASKED, "check_out", why)?;
+    if nights > USUAL_NIGHTS_ASKED {
+        let busy = || Code::Unavailable.because("many long stays are being looked up; ask again shortly");
+        *budget = budget.checked_sub(nights).ok_or_else(busy)?;
+    }
+    Ok(())
+}
+
 /// Enters each missing night as not listed, so that the batch asks for it only once.
-fn find_gaps<'a>(hotels: &mut Hotels, asked: &'a [(SaleId, Stay)]) -> Vec<Gap<'a>> {
+fn find_gaps<'a>(hotels: &mut Hotels, asked: impl Iterator<Item = &'a (SaleId, Stay)>) -> Vec<Gap<'a>> {
     let mut gaps = Vec::new();
     for (sale, stay) in asked {
         let Some(Hotel { definition, nights, .. }) = hotels.get_mut(sale) else { continue };

@@ -26,7 +26,7 @@ use crate::{
     config::{self, Settings},
     domain::{Clock, Result, SaleId, Stay, ensure_field},
     platform::{Batcher, patiently, read_pool},
-    sales::{self, nights},
+    sales::nights,
 };
 
 /// Most filters are absent from most searches, and only a plan for the values at hand drops them.
@@ -76,8 +76,7 @@ impl Rooms {
 
     async fn find(&self, sale: &SaleId, stay: Stay) -> Result<Found> {
         let Shared { caches, sharing, .. } = &*self.0;
-        let found = caches[sharing.hash_one(sale) as usize % caches.len()].call((sale.clone(), stay)).await?;
-        Ok(found.filter(|found| !found.definition.settings.draft).ok_or_else(|| sales::not_found(sale))?)
+        Ok(caches[sharing.hash_one(sale) as usize % caches.len()].call((sale.clone(), stay)).await??)
     }
 
     pub fn routes(&self) -> OpenApiRouter {

@@ -32,6 +32,8 @@ async fn every_commit_shows_at_once_on_another_gateway() {
     for (from, until) in [(0, 2), (0, 3), (9, 11)] {
         assert_eq!(offer(&rig, 1, from, until).await, (0, Value::Null));
     }
+    rig.put_sale("inn", json!({ "closes_at": rig.clock.now() })).await.expect(200);
+    assert_eq!(offer(&rig, 1, 5, 6).await, (0, Value::Null));
     rig.put_sale("inn", json!({ "draft": true })).await.expect(200);
     ask(rig.on(1), "inn", night(&rig, 0), night(&rig, 1)).await.refused(404, "not_found");
     rig.finish().await;
@@ -50,6 +52,17 @@ async fn the_cache_ends_with_its_ttl_and_never_holds_the_last_room() {
     assert_eq!(offer(&rig, 0, 0, 3).await.0, 0);
     take_unnoticed(&rig, -3).await;
     assert_eq!(offer(&rig, 0, 0, 3).await.0, 3);
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn a_request_for_too_many_nights_is_refused_and_spoils_no_other() {
+    let rig = Rig::start().await;
+    let room =
+        |i| json!({ "sku": format!("room-{i}"), "price": "1", "nights": [nights(&rig, 0, 1, json!({ "stock": 2 }))] });
+    open_hotel(&rig, "inn", 0, json!({ "items": (0..200).map(room).collect::<Value>() })).await;
+    let (long, short) = tokio::join!(ask(&rig, "inn", night(&rig, 0), night(&rig, 365)), offer(&rig, 0, 0, 1));
+    assert_eq!((&long.refused(422, "invalid_request")["field"], short.0), (&json!("check_out"), 2));
     rig.finish().await;
 }
 

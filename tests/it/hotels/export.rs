@@ -8,14 +8,14 @@ use super::*;
 
 type Rows = Vec<HashMap<String, String>>;
 
-async fn export(rig: &Rig, sale: &str, what: &str) -> Rows {
+pub async fn export(rig: &Rig, sale: &str, what: &str) -> Rows {
     let reply = rig.get(&format!("/v1/admin/sales/{sale}/export/{what}")).admin().await;
     assert_eq!((reply.status, reply.header("content-type")), (200, "text/csv; charset=utf-8"), "{}", reply.text);
     csv::Reader::from_reader(reply.text.as_bytes()).deserialize().map(Result::unwrap).collect()
 }
 
 /// In minor units, for a column of money.
-fn sum(rows: &Rows, column: &str) -> i64 {
+pub fn sum(rows: &Rows, column: &str) -> i64 {
     rows.iter().map(|row| row[column].replace('.', "").parse::<i64>().unwrap()).sum()
 }
 

@@ -1,7 +1,7 @@
 //! Hotels, import and export, through the API and the commands.
 
 mod availability;
-mod export;
+pub mod export;
 mod import;
 mod search;
 mod stays;

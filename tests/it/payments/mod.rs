@@ -4,6 +4,7 @@ pub mod books;
 mod checkout;
 mod crashes;
 mod events;
+mod export;
 mod races;
 mod refunds;
 
