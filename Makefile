@@ -2,7 +2,7 @@
 SERVERS := cc redis postgres
 TEST_TOOLS := $(SERVERS) openssl curl pip3 chromium chromedriver nginx caddy
 
-.PHONY: run test chaos bench lint
+.PHONY: run test test-traefik chaos bench lint
 
 # A gateway with a demo sale, on a private Redis and Postgres.
 run:
@@ -12,6 +12,13 @@ run:
 test:
 	@.ci/install $(TEST_TOOLS)
 	cargo test --locked --workspace
+
+# Apart from `test`, since apt has no Traefik. It comes from Homebrew or conda-forge.
+test-traefik:
+	@.ci/install $(SERVERS)
+	@command -v traefik >/dev/null || test -x target/tools/bin/traefik || brew install traefik 2>/dev/null || \
+		micromamba create --yes --quiet --prefix $(CURDIR)/target/tools --channel conda-forge traefik
+	cargo test --locked --test it traefik -- --ignored
 
 # The fault suite, then the proof that it catches missing safeguards. Try SEEDS=0..200 LANES=8.
 chaos:

@@ -1,7 +1,7 @@
 //! The time of day, which tests can move forward.
 
 use std::sync::{
-    Arc,
+    Arc, OnceLock,
     atomic::{AtomicI64, Ordering},
 };
 
@@ -11,13 +11,20 @@ use jiff::{SignedDuration, Timestamp};
 #[derive(Clone, Debug, Default)]
 pub struct Clock {
     offset_ms: Arc<AtomicI64>,
+    stopped_at: Arc<OnceLock<Timestamp>>,
 }
 
 impl Clock {
     /// Whole milliseconds, so that an instant comes back from either store unchanged.
     pub fn now(&self) -> Timestamp {
-        let ms = Timestamp::now().as_millisecond() + self.offset_ms.load(Ordering::Relaxed);
+        let system = self.stopped_at.get().copied().unwrap_or_else(Timestamp::now);
+        let ms = system.as_millisecond() + self.offset_ms.load(Ordering::Relaxed);
         Timestamp::from_millisecond(ms).unwrap_or(Timestamp::MAX)
+    }
+
+    /// From now on it moves only when it is advanced.
+    pub fn stop(&self) {
+        self.stopped_at.get_or_init(Timestamp::now);
     }
 
     pub fn advance(&self, by: SignedDuration) {

@@ -67,7 +67,6 @@ pub struct Desk {
     settled: Option<(i64, bool)>,
     /// The ledger's count, when it was asked for, and whether that failed.
     unsold: (i64, Option<Instant>, bool),
-    seen_at: Timestamp,
 }
 
 impl Batch for Desk {
@@ -93,8 +92,8 @@ impl Batch for Desk {
 
 impl Desk {
     pub fn new(stores: Stores, holds: Holds, live: Arc<LiveSale>, board: Arc<Board>, meter: Arc<Meter>) -> Self {
-        let (draws, unsold, seen_at) = (Arc::default(), (1, None, false), Timestamp::UNIX_EPOCH);
-        Self { stores, holds, live, board, meter, issuer: None, floor: 0, draws, settled: None, unsold, seen_at }
+        let (draws, unsold) = (Arc::default(), (1, None, false));
+        Self { stores, holds, live, board, meter, issuer: None, floor: 0, draws, settled: None, unsold }
     }
 
     async fn serve(&mut self, visits: &mut [Visit], wanted: bool) -> Result<Vec<Answer>> {
@@ -207,12 +206,12 @@ impl Desk {
             self.read_unsold(wanted).await;
         }
         let before = self.board.outlook.load();
-        let seconds = now.duration_since(std::mem::replace(&mut self.seen_at, now)).as_secs_f64().max(0.0);
-        let trend = before.seen.map(|_| before.trend.after(seconds, &before.counts, &counts)).unwrap_or_default();
+        let since = before.seen.map(|(at, ..)| now.duration_since(at).as_secs_f64().max(0.0));
+        let trend = since.map(|seconds| before.trend.after(seconds, &before.counts, &counts)).unwrap_or_default();
         if counts.present > 0 || counts.released != before.counts.released {
             self.meter.wake();
         }
-        let seen = Some((Instant::now(), sale.version, sale.phase(now)));
+        let seen = Some((now, sale.version, sale.phase(now)));
         self.board.outlook.store(Arc::new(Outlook {
             counts,
             draws: self.draws.clone(),

@@ -1,6 +1,6 @@
 //! One sale's line on this gateway: joining, polling and leaving.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use anyhow::anyhow;
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD as BASE64};
@@ -27,8 +27,6 @@ use crate::{
     sales::{Sale, SaleState},
 };
 
-/// An older outlook answers nobody.
-const OUTLOOK_KEPT_FOR: Duration = Duration::from_secs(1);
 const BUYERS_SAVED_AT_ONCE: usize = 10_000;
 
 /// How a place stands.
@@ -105,11 +103,10 @@ impl Line {
     pub async fn poll(&self, sale: &Sale, place: Place, now: Timestamp) -> Result<Standing> {
         {
             let outlook = self.board.outlook.load();
-            let fresh = outlook.seen.is_some_and(|(at, version, phase)| {
-                version == sale.version && phase == sale.phase(now) && at.elapsed() < OUTLOOK_KEPT_FOR
-            });
+            let current =
+                outlook.seen.is_some_and(|(_, version, phase)| version == sale.version && phase == sale.phase(now));
             let rank = draw::rank(&outlook.draws, place.arrival());
-            if fresh && outlook.is_far(place.arrival(), rank) {
+            if current && !outlook.is_old(now) && outlook.is_far(place.arrival(), rank) {
                 return Ok(standing(self.send_away(&outlook, sale, rank, now), rank, &outlook, sale, now));
             }
         }
@@ -145,8 +142,7 @@ impl Line {
     /// Moves the line on if anyone is in it. Tokens alone need only be seen to expire.
     pub fn tick(&self) {
         let outlook = self.board.outlook.load();
-        let expiring =
-            outlook.counts.tokens > 0 && outlook.seen.is_some_and(|(at, ..)| at.elapsed() > OUTLOOK_KEPT_FOR);
+        let expiring = outlook.counts.tokens > 0 && outlook.is_old(self.stores.clock.now());
         if outlook.counts.present + outlook.counts.offers > 0 || expiring || !self.board.promises.lock().is_empty() {
             self.desk.nudge(Errand::Tick);
         }

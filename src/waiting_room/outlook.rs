@@ -1,7 +1,7 @@
 //! What a gateway last saw of a line, and what it tells someone waiting there: their position, how
 //! long it will take, and when to ask again.
 
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
@@ -11,6 +11,7 @@ use super::{
 };
 use crate::sales::{Sale, SaleState};
 
+const KEPT_MS: i64 = 500;
 const NEAR_POLL_MS: i64 = 1000;
 const LONGEST_POLL_MS: i64 = 60_000;
 /// A place near the front stays present for this long after a poll.
@@ -30,7 +31,7 @@ pub struct Outlook {
     pub unsold: i64,
     pub trend: Trend,
     /// When it was seen, with the sale's version and phase. `None` if the line is not in Redis.
-    pub seen: Option<(Instant, i64, SaleState)>,
+    pub seen: Option<(Timestamp, i64, SaleState)>,
 }
 
 /// Decaying sums of how the line has moved.
@@ -74,6 +75,11 @@ impl Wait {
 }
 
 impl Outlook {
+    /// An old outlook answers nobody.
+    pub fn is_old(&self, now: Timestamp) -> bool {
+        self.seen.is_none_or(|(at, ..)| (now.as_millisecond() - at.as_millisecond()).abs() >= KEPT_MS)
+    }
+
     pub fn sale_state(&self, sale: &Sale, now: Timestamp) -> SaleState {
         sale.state(now, self.counts.available, self.unsold)
     }

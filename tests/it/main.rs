@@ -18,3 +18,4 @@ mod service;
 mod stock;
 mod stores;
 mod stripe_sdk;
+mod waiting_room;

@@ -1,6 +1,6 @@
 //! The stand-in provider and our webhook check, against Stripe's own Python SDK.
 
-use std::{collections::HashMap, path::PathBuf, process::Stdio};
+use std::{collections::HashMap, process::Stdio};
 
 use axum::{Router, http::HeaderMap, routing::post};
 use jiff::{SignedDuration, Timestamp};
@@ -14,17 +14,6 @@ use tokio::{io::AsyncWriteExt, net::TcpListener, process::Command, sync::mpsc};
 
 /// Generated from the API version that the adapter pins.
 const SDK: &str = "stripe==17.2.0";
-
-async fn installed_sdk() -> PathBuf {
-    let folder = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(SDK.replace("==", "-"));
-    if !folder.join("stripe").exists() {
-        let pip =
-            Command::new("pip3").args(["install", "--quiet", "--no-compile", SDK, "--target"]).arg(&folder).output();
-        let pip = pip.await.expect("pip3 is installed");
-        assert!(pip.status.success(), "{}", String::from_utf8_lossy(&pip.stderr));
-    }
-    folder
-}
 
 /// A webhook as the stand-in sends it.
 async fn caught_webhook(provider: &Provider) -> Value {
@@ -42,7 +31,7 @@ async fn caught_webhook(provider: &Provider) -> Value {
 
 #[tokio::test]
 async fn stripes_sdk_works_against_the_stand_in_and_its_signatures_verify() {
-    let (sdk, provider) = (installed_sdk().await, Provider::start(Clock::default()).await.unwrap());
+    let (sdk, provider) = (crate::harness::python_package(SDK).await, Provider::start(Clock::default()).await.unwrap());
     let accepted = HashMap::from([
         ("PaymentIntentCreateParams", parameters(Operation::Create)),
         ("PaymentIntentConfirmParams", parameters(Operation::Confirm)),

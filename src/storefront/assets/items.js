@@ -16,7 +16,7 @@ export function mount(root) {
     const field = long ? element("input", { type: "number", min: 0, inputMode: "numeric" }) : element("select");
     if (long) field.style.width = "5.5rem";
     field.id = `item-${rows.size}`;
-    field.oninput = () => kept("chosen", [...chosen.set(sku, Number(field.value))]);
+    field.oninput = field.onchange = () => kept("chosen", [...chosen.set(sku, Number(field.value))]);
     return { name, detail, field, node: element("li", {}, element("label", { htmlFor: field.id }, name, detail), field) };
   }
 

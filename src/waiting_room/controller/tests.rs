@@ -52,19 +52,30 @@ fn closed_loop(delay: usize, warns: bool, halved_at: usize) -> Vec<Second> {
     run
 }
 
+/// Over halvings at twenty moments, the worst of: the longest spell over target, the seconds over
+/// target from the 15th on, and the seconds until 80% of the restored capacity is used.
+fn worst(delay: usize, warns: bool) -> [usize; 3] {
+    (80..140).step_by(3).fold([0; 3], |worst, halved_at| {
+        let run = closed_loop(delay, warns, halved_at);
+        let (halved, restored) = run[halved_at..].split_at(90);
+        let figures = [
+            halved.split(|second| second.p99_ms <= TARGET_MS).map(<[Second]>::len).max().unwrap(),
+            halved[15..].iter().filter(|second| second.p99_ms > TARGET_MS).count(),
+            restored.iter().take_while(|second| second.load < 0.8 * second.capacity).count(),
+        ];
+        std::array::from_fn(|i| worst[i].max(figures[i]))
+    })
+}
+
 #[test]
 fn it_follows_a_shop_whose_capacity_halves_and_recovers() {
-    for (delay, warns) in [(2, false), (3, false), (4, false), (2, true), (3, true), (5, true)] {
-        for halved_at in (80..140).step_by(3) {
-            let (run, case) = (closed_loop(delay, warns, halved_at), format!("{delay} s late, halved at {halved_at}"));
-            let (halved, restored) = run[halved_at..].split_at(90);
-            let calm_after =
-                halved.iter().take(20).rposition(|second| second.p99_ms > TARGET_MS).map_or(0, |last| last + 1);
-            assert!(calm_after <= 15, "{case}: under target after {calm_after} s");
-            let slow = halved[15..].iter().filter(|second| second.p99_ms > TARGET_MS).count();
-            assert!(slow <= if warns { 0 } else { 18 }, "{case}: over target for {slow} s more");
-            assert!(restored[..60].iter().any(|second| second.load >= 0.8 * second.capacity), "{case}");
-        }
+    for (delay, warns) in [(2, true), (3, true), (5, true), (2, false), (3, false), (4, false), (5, false)] {
+        let figures @ [spell, later, recovery] = worst(delay, warns);
+        println!("{delay} s late, warns: {warns}: {figures:?}");
+        // What is admitted before the first sign of trouble takes twice the delay to arrive and drain.
+        assert!(spell <= if delay == 5 && !warns { 17 } else { 15 } && recovery <= 60);
+        // A shop that gives no warning is overloaded briefly each time the rate creeps past its limit.
+        assert!(later <= if warns { 0 } else { 20 });
     }
 }
 

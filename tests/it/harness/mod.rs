@@ -10,6 +10,7 @@
 //! ```
 #![allow(dead_code, unused_imports)]
 
+mod browser;
 mod client;
 mod proxy;
 mod selling;
@@ -33,6 +34,7 @@ use sqlx::{AssertSqlSafe, Connection, PgConnection, PgPool};
 use tokio::sync::OnceCell;
 
 pub use self::{
+    browser::Browser,
     client::{Api, Reply, Request},
     proxy::{Link, Proxy},
     selling::{Buyer, buyer_token},
@@ -53,6 +55,18 @@ pub async fn shared_postgres() -> &'static PostgresServer {
         (PostgresServer::start(scratch.path(), Disk::Skip, &["max_connections=500"]).await.unwrap(), scratch)
     };
     &SERVER.get_or_init(start).await.0
+}
+
+/// The folder, for PYTHONPATH, of a package such as `name==1.2`. It is installed on first use.
+pub async fn python_package(pinned: &str) -> std::path::PathBuf {
+    let folder = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join(pinned.replace("==", "-"));
+    if !folder.exists() {
+        let mut pip = tokio::process::Command::new("pip3");
+        let pip = pip.args(["install", "--quiet", "--no-compile", pinned, "--target"]).arg(&folder).output();
+        let pip = pip.await.expect("pip3 is installed");
+        assert!(pip.status.success(), "{}", String::from_utf8_lossy(&pip.stderr));
+    }
+    folder
 }
 
 /// Waits until `holds`, for far longer than a busy machine needs.

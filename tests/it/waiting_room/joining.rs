@@ -1,0 +1,135 @@
+//! Getting a place, keeping it, and what joining refuses.
+
+use sha2::{Digest, Sha256};
+
+use super::*;
+use crate::harness::{buyer_token, eventually};
+
+#[tokio::test]
+async fn a_buyer_is_admitted_at_once_and_keeps_one_place_until_the_hold_ends() {
+    let rig = start(5, json!({})).await;
+    let place = join(&rig).await;
+    assert_eq!((text(&place, "status"), text(&place, "sale_state")), ("admitted", "open"));
+    assert_eq!(poll(rig.on(1), &place).await["admission_token"], place["admission_token"]);
+
+    let hold = reserve(&rig, &place, 3).await.expect(201);
+    let again = join_with(rig.on(1), text(&place, "ticket")).await;
+    assert_eq!((text(&again, "status"), &again["reservation_id"]), ("reserved", &hold["id"]));
+
+    rig.confirm("drop", text(&hold, "id"), "paid").await.expect(200);
+    let next = join_with(&rig, text(&place, "ticket")).await;
+    assert_eq!((text(&next, "status"), &next["arrival"]), ("admitted", &json!(2)));
+    assert_eq!(join_with(rig.on(1), text(&place, "ticket")).await["ticket"], next["ticket"]);
+    reserve(&rig, &next, 2).await.refused(409, "limit_reached");
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn a_signed_buyer_has_one_place_across_tabs_gateways_and_the_loss_of_redis() {
+    let rig = start(5, json!({ "buyers": "signed" })).await;
+    tune(&rig, json!({ "paused": true })).await;
+    rig.post(QUEUE).await.refused(401, "invalid_token");
+    rig.post(QUEUE).bearer(&buyer_token("ann", 1)).await.refused(401, "token_expired");
+    let ann = rig.buyer_token("ann");
+    let tabs = futures_util::future::join_all((0..8).map(|i| join_with(rig.on(i), &ann))).await;
+    assert!(tabs.iter().all(|tab| tab["ticket"] == tabs[0]["ticket"] && tab["position"] == 1), "{tabs:?}");
+
+    eventually("her place is saved", async || rig.number("SELECT count(*) FROM line_buyers").await == 1).await;
+    rig.redis.ask::<()>(&["FLUSHALL"]).await.unwrap();
+    assert_eq!(join_with(&rig, &rig.buyer_token("bob")).await["position"], 2);
+    assert_eq!(join_with(rig.on(1), &ann).await["ticket"], tabs[0]["ticket"]);
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn places_outlive_redis_and_the_gateways_and_none_is_given_twice() {
+    let mut rig = start(100, fixed(1.0)).await;
+    tune(&rig, json!({ "paused": true })).await;
+    let mut places = crowd(&rig, 4).await;
+    eventually("the line is saved", async || rig.number("SELECT arrived FROM lines").await == 4).await;
+    rig.stop_gateway(0).await;
+    rig.stop_gateway(0).await;
+    rig.redis.ask::<()>(&["FLUSHALL"]).await.unwrap();
+    rig.add_gateway("").await;
+    rig.add_gateway("").await;
+
+    tune(&rig, json!({ "paused": false })).await;
+    places.push(join(&rig).await);
+    assert_eq!(places[4]["position"], 5);
+    assert_eq!(statuses(&rig, &places).await, "awwww");
+
+    // Redis goes back, and one gateway has not seen the arrival that it forgets.
+    let line = rig.app().sales.get(&"drop".parse().unwrap()).await.unwrap().keys.line.clone();
+    for gateway in [0, 1, 0] {
+        rig.redis.ask::<()>(&["HSET", &line, "arrived", "2"]).await.unwrap();
+        let place = join(rig.on(gateway)).await;
+        assert!(place["arrival"].as_i64() > Some(5) && places.iter().all(|old| old["ticket"] != place["ticket"]));
+        places.push(place);
+    }
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn the_cookie_is_set_only_on_request_and_a_bearer_wins_over_it() {
+    let rig = start(5, json!({})).await;
+    assert_eq!(rig.post(QUEUE).await.header("set-cookie"), "");
+    let joined = rig.post(&format!("{QUEUE}?cookie=true")).header("cookie", "rushgate_ticket=stale").await;
+    let (cookie, attributes) = joined.header("set-cookie").split_once(';').unwrap();
+    assert!(attributes.contains("HttpOnly") && joined.header("cache-control") == "no-store");
+    assert_eq!(rig.post(QUEUE).header("cookie", cookie).await.expect(200)["arrival"], 2);
+    let other = join(&rig).await;
+    assert_eq!(rig.get(QUEUE).header("cookie", cookie).bearer(text(&other, "ticket")).await.expect(200)["arrival"], 3);
+
+    let shared = rig.get("/v1/sales/drop").header("cookie", cookie).await;
+    assert_eq!((shared.header("cache-control"), shared.header("set-cookie")), ("public, max-age=1", ""));
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn bad_calls_are_refused_and_take_no_place() {
+    let rig = start(5, json!({})).await;
+    rig.open_sale("other", 5, json!({})).await;
+    rig.open_sale("hidden", 5, json!({ "draft": true })).await;
+    rig.open_sale("over", 5, json!({ "closes_at": "2020-01-01T00:00:00Z" })).await;
+    let foreign = rig.post("/v1/sales/other/queue").await.expect(200);
+    for bearer in ["nonsense", text(&foreign, "ticket"), &rig.admit("drop").token] {
+        for request in [rig.post(QUEUE), rig.get(QUEUE), rig.delete(QUEUE)] {
+            request.bearer(bearer).await.refused(401, "invalid_token");
+        }
+    }
+    rig.get(QUEUE).await.refused(401, "invalid_token");
+    for sale in ["hidden", "absent"] {
+        rig.post(&format!("/v1/sales/{sale}/queue")).await.refused(404, "not_found");
+        rig.get(&format!("/v1/sales/{sale}")).await.refused(404, "not_found");
+        assert_eq!(rig.get(&format!("/sales/{sale}")).await.status, 404);
+    }
+    rig.post("/v1/sales/over/queue").await.refused(409, "sale_not_open");
+    assert_eq!(join(&rig).await["arrival"], 1);
+    rig.finish().await;
+}
+
+/// The header for a counter that does, or does not, solve the challenge in a refusal.
+fn proof(demand: &Value, solved: bool) -> String {
+    let solves = |counter: &u32| Sha256::digest(format!("{}:{counter}", text(demand, "nonce")))[0] == 0;
+    format!("{}:{}", text(demand, "challenge"), (0..).find(|counter| solves(counter) == solved).unwrap())
+}
+
+#[tokio::test]
+async fn a_proof_of_work_buys_one_place() {
+    let rig = start(5, json!({ "admission": { "proof_of_work_bits": 8 } })).await;
+    let demand = rig.post(QUEUE).await.refused(403, "proof_required");
+    let send = |gateway, proof: &str| rig.on(gateway).post(QUEUE).header("rushgate-proof", proof).into_future();
+    let why = |reply: Reply| text(&reply.refused(403, "proof_required"), "detail").to_owned();
+    assert!(why(send(0, &proof(&demand, false)).await).contains("does not solve"));
+    assert!(why(send(0, "made.up.challenge:1").await).contains("not this sale's"));
+
+    let place = send(0, &proof(&demand, true)).await.expect(200);
+    assert!(why(send(1, &proof(&demand, true)).await).contains("has been used"));
+    assert_eq!(join_with(&rig, text(&place, "ticket")).await["arrival"], 1);
+
+    rig.delete(QUEUE).bearer(text(&place, "ticket")).await.expect(204);
+    let demand = rig.post(QUEUE).bearer(text(&place, "ticket")).await.refused(403, "proof_required");
+    rig.advance(121);
+    assert!(why(send(0, &proof(&demand, true)).await).contains("expired"));
+    rig.finish().await;
+}

@@ -1,0 +1,133 @@
+//! The files in `deploy/`, run by the real proxies in front of a stand-in shop.
+
+use std::net::SocketAddr;
+
+use axum::{
+    Router,
+    http::{Method, Uri, header},
+};
+use rushgate::sandbox::{Process, free_port};
+
+use super::{gate::cookie_of, *};
+
+pub async fn serve(router: Router) -> SocketAddr {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    tokio::spawn(async { axum::serve(listener, router).await });
+    address
+}
+
+/// A proxy in front of a shop that repeats each request, guarded by the WooCommerce preset.
+pub async fn front(rig: &Rig, program: &str) -> (Api, Process) {
+    let echo = async |method: Method, uri: Uri, body: String| {
+        ([(header::SET_COOKIE, "cart=1")], format!("shop: {method} {uri} {body}"))
+    };
+    let shop = serve(Router::new().fallback(echo)).await;
+    let address = SocketAddr::from(([127, 0, 0, 1], free_port().unwrap()));
+    let folder = rig.scratch.path();
+    let install = |name: &str| {
+        let text = std::fs::read_to_string(format!("{}/deploy/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+        let text = text
+            .replace("https://shop.example", "http://127.0.0.1:8000")
+            .replace("127.0.0.1:3000", "SHOP")
+            .replace("127.0.0.1:8080", "GATEWAY")
+            .replace("127.0.0.1:8000", &address.to_string())
+            .replace("SHOP", &shop.to_string())
+            .replace("GATEWAY", &rig.gateways[0].address.to_string())
+            // Caddy's own API would need a port, and it listens on every interface unless told.
+            .replace("\tservers {", "\tadmin off\n\tservers {")
+            .replace("\troute {", "\tbind 127.0.0.1\n\troute {");
+        let path = folder.join(name.rsplit('/').next().unwrap());
+        std::fs::write(&path, text).unwrap();
+        path.display().to_string()
+    };
+    let (code, printed) = rig.run(&["sale", "apply", &install("woocommerce.toml")]).await;
+    assert_eq!(code, 0, "{printed}");
+
+    let path = format!("{}:/usr/sbin:{}/target/tools/bin", std::env::var("PATH").unwrap(), env!("CARGO_MANIFEST_DIR"));
+    let mut command = Process::command(program, "TERM");
+    command.current_dir(folder).env("PATH", path).env("XDG_CONFIG_HOME", folder).env("XDG_DATA_HOME", folder);
+    match program {
+        "nginx" => {
+            let temporary =
+                ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path {kind};"));
+            let http = format!("access_log off; {} include {};", temporary.join(" "), install("nginx/shop.conf"));
+            let main = format!("daemon off; master_process off; pid nginx.pid; events {{}} http {{ {http} }}");
+            std::fs::write(folder.join("nginx.conf"), main).unwrap();
+            command.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(folder)
+        }
+        "caddy" => command.args(["run", "--adapter", "caddyfile", "--config", &install("caddy/Caddyfile")]),
+        _ => command
+            .args(["--global.checkNewVersion=false", "--global.sendAnonymousUsage=false"])
+            .arg(format!("--entryPoints.web.address={address}"))
+            .arg(format!("--providers.file.filename={}", install("traefik/shop.yml"))),
+    };
+    let (mut process, site) = (Process::spawn(command, &folder.join("proxy.log")).await.unwrap(), Api::new(address));
+    // Traefik answers 404 until it has read its routes.
+    let routes = || async { site.get("/").0.send().await.is_ok_and(|response| response.status() != 404) };
+    process.until_ready(routes).await.unwrap();
+    (site, process)
+}
+
+async fn guards_a_shop(program: &str, status_without_gateway: u16) {
+    let mut rig = Rig::with().gateways(2).start().await;
+    rig.clock.stop();
+    let (site, _proxy) = front(&rig, program).await;
+
+    let stranger = site.get("/cart?a=1%262&b").header("x-forwarded-uri", "/wc-api/x").await;
+    let location = url::Url::parse(stranger.header("location")).unwrap();
+    assert_eq!((stranger.status, location.path(), stranger.header("cache-control")), (302, "/sales/shop", "no-store"));
+    assert_eq!(location.query_pairs().next().unwrap().1, format!("{}/cart?a=1%262&b", site.base));
+    for target in ["/?wc-api=wc_stripe", "/wc-api/WC_Gateway_Paypal/", "/wp-json/paypal/v1/incoming"] {
+        assert_eq!(site.post(target).body("paid").await.text, format!("shop: POST {target} paid"));
+    }
+    for target in ["/?add-to-cart=7", "/wp-json/wc/store/v1/cart", "/wc-api/..%2fcart", "/cart?wc-api=x"] {
+        assert!(!site.get(target).await.text.starts_with("shop"), "{target}");
+    }
+    // A call that the gateway cannot read must not count as the gateway being down.
+    let many = (0..150).fold(site.get("/cart"), |request, i| request.header(&format!("x-{i}"), "1"));
+    for request in
+        [many, site.get("/cart").header("cookie", &"a".repeat(200_000)), site.get(&format!("/{}", "é".repeat(1300)))]
+    {
+        if let Ok(response) = request.0.send().await {
+            assert!(response.status() != 200);
+        }
+    }
+
+    let place = rig.post("/v1/sales/shop/queue").await.expect(200);
+    let entered = site.get(&format!("/cart?a=1&rushgate_token={}", text(&place, "admission_token"))).await;
+    assert_eq!((entered.status, entered.header("location")), (302, format!("{}/cart?a=1", site.base).as_str()));
+    let mut cookie = cookie_of(&entered).unwrap();
+    assert_eq!(site.get("/cart?a=1").header("cookie", &cookie).await.headers.get_all("set-cookie").iter().count(), 1);
+    for _ in 0..2 {
+        rig.advance(1100);
+        let reply = site.post("/checkout").header("cookie", &cookie).body("order").await;
+        assert_eq!(
+            (reply.text.as_str(), reply.headers.get_all("set-cookie").iter().count()),
+            ("shop: POST /checkout order", 2)
+        );
+        cookie = cookie_of(&reply).unwrap();
+    }
+
+    rig.stop_gateway(0).await;
+    let reply = site.post("/checkout?a=1").body("order").await;
+    assert_eq!(reply.status, status_without_gateway);
+    assert_eq!(reply.text == "shop: POST /checkout?a=1 order", status_without_gateway == 200, "{}", reply.text);
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn nginx_guards_a_shop() {
+    guards_a_shop("nginx", 200).await;
+}
+
+#[tokio::test]
+async fn caddy_guards_a_shop() {
+    guards_a_shop("caddy", 200).await;
+}
+
+#[tokio::test]
+#[ignore = "Debian has no Traefik: `make test-traefik` installs it and runs this"]
+async fn traefik_guards_a_shop() {
+    guards_a_shop("traefik", 500).await;
+}
