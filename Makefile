@@ -36,5 +36,5 @@ lint:
 	@.ci/install cc luacheck
 	cargo fmt --all --check
 	luacheck --quiet lua loadtest/lua
-	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
 	cargo check --locked --workspace

@@ -7,6 +7,7 @@ mod draw;
 mod import;
 mod operator;
 mod overbook;
+mod rehearse;
 mod sale;
 mod serve;
 
@@ -59,6 +60,9 @@ enum Command {
     #[command(subcommand)]
     Operator(operator::Command),
 
+    /// Play a crowd against a throwaway copy of a sale, on running gateways
+    Rehearse(rehearse::Arguments),
+
     /// Check a deployment before a sale. Exits with 1 if it finds a problem
     Doctor,
 
@@ -79,6 +83,8 @@ fn run(Arguments { config, command }: Arguments) -> anyhow::Result<ExitCode> {
     runtime(&settings)?.block_on(async {
         match command {
             Command::Dev => dev::run(settings).await,
+
+            Command::Rehearse(arguments) => rehearse::run(&settings, arguments).await,
 
             Command::Doctor => doctor::run(&settings).await,
 

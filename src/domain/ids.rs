@@ -88,6 +88,19 @@ checked_text!(
     |text| check_text(text, 255)
 );
 
+impl SaleId {
+    pub const REHEARSAL_PREFIX: &str = "rehearsal--";
+
+    /// Names a throwaway copy after the moment that it was made, so that such ids sort by age.
+    pub fn rehearsal(made: jiff::Timestamp) -> Self {
+        Self(format_compact!("{}{}", Self::REHEARSAL_PREFIX, made.as_millisecond()))
+    }
+
+    pub fn is_rehearsal(&self) -> bool {
+        self.0.starts_with(Self::REHEARSAL_PREFIX)
+    }
+}
+
 impl BuyerId {
     const GUEST_PREFIX: &str = "guest:";
 

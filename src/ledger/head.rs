@@ -73,6 +73,19 @@ pub async fn new_epoch(postgres: &PgPool, lease: &Lease, loaded: bool) -> Result
     Ok(transaction.commit().await?)
 }
 
+/// Deletes a sale that took no payment and told the shop nothing, such as a rehearsal's copy.
+pub async fn delete(postgres: &PgPool, sale: &SaleId) -> Result<()> {
+    let mut transaction = postgres.begin().await?;
+    // Expiry locks deadlines before their sale.
+    sqlx::query("DELETE FROM deadlines WHERE sale = $1").bind(sale).execute(&mut *transaction).await?;
+    sqlx::query("DELETE FROM sales WHERE id = $1").bind(sale).execute(&mut *transaction).await?;
+    for table in ["deadlines", "reservations", "returns", "inventory", "items", "attention", "alerts", "change_log"] {
+        let rows = sqlx::AssertSqlSafe(format!("DELETE FROM {table} WHERE sale = $1"));
+        sqlx::query(rows).bind(sale).execute(&mut *transaction).await?;
+    }
+    Ok(transaction.commit().await?)
+}
+
 /// What a sweep needs to know of a sale.
 #[derive(Debug, FromRow)]
 pub struct Glance {

@@ -31,7 +31,7 @@ impl NewEvent {
 /// Numbers come from a row that stays locked until the commit, so a reader of the feed who has
 /// seen one event has seen all before it.
 pub async fn record(transaction: &mut PgConnection, sale: &SaleId, events: &[NewEvent], now: Timestamp) -> Result<()> {
-    if events.is_empty() {
+    if events.is_empty() || sale.is_rehearsal() {
         return Ok(());
     }
     if events.iter().any(|event| event.kind == EventType::SoldOut) {

@@ -94,11 +94,12 @@ impl Seal {
         reloaded
     }
 
-    /// Takes the sale out of Redis until it is next used.
-    pub async fn unload(self) -> Result<()> {
-        let unloaded = self.pair.unload(&self.lease).await;
-        self.lease.release().await;
-        unloaded
+    /// Removes a rehearsal's copy from both stores. The ledger goes first, so that nobody loads it again.
+    pub async fn delete(self) -> Result<()> {
+        let Self { pair, lease, .. } = self;
+        head::delete(&pair.stores.postgres, &pair.id).await?;
+        pair.stock.seal(&lease.holder).await?;
+        pair.stock.unload(&lease.holder).await
     }
 
     /// If this fails, the next reconcile finds the seal or the old version, and loads the sale.

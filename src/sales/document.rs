@@ -52,6 +52,11 @@ impl SaleDocument {
 
     /// The next version of the sale, or its first.
     pub fn applied_to(&self, id: &SaleId, old: Option<&Sale>) -> Result<Sale, Refusal> {
+        ensure_field(
+            old.is_some() || !id.is_rehearsal(),
+            "id",
+            "starts like the copies that rehearsals make and delete",
+        )?;
         let mut settings = self.settings_over(old.map(|old| &old.settings))?;
         if settings.mode == Mode::Gate {
             ensure_field(self.items.as_ref().is_none_or(Vec::is_empty), "items", "a sale in gate mode has none")?;

@@ -54,6 +54,11 @@ pub async fn existing(postgres: &PgPool, ids: &[SaleId]) -> Result<Vec<SaleId>> 
     Ok(sqlx::query_scalar("SELECT id FROM sales WHERE id = ANY($1)").bind(ids).fetch_all(postgres).await?)
 }
 
+pub async fn rehearsals_before(postgres: &PgPool, moment: jiff::Timestamp) -> Result<Vec<SaleId>> {
+    let query = sqlx::query_scalar("SELECT id FROM sales WHERE id > $1 AND id < $2");
+    Ok(query.bind(SaleId::REHEARSAL_PREFIX).bind(SaleId::rehearsal(moment)).fetch_all(postgres).await?)
+}
+
 pub async fn load(postgres: &PgPool, id: &SaleId) -> Result<Option<Sale>> {
     let mut snapshot = postgres.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
     let head: Option<(i64, Json<SaleSettings>, bool, i64, bool)> =
@@ -150,7 +155,7 @@ pub async fn save(
         done += chunk.len();
         progress(done, rows);
     }
-    if old.into_iter().chain([new]).any(Sale::has_nights) {
+    if old.into_iter().chain([new]).any(Sale::has_nights) && !new.id.is_rehearsal() {
         hotel::list(transaction, new).await?;
     }
     Ok(true)

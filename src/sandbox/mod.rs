@@ -7,6 +7,7 @@ mod process;
 mod programs;
 pub mod provider;
 mod redis;
+pub mod rehearsal;
 
 pub use self::{
     folder::{Scratch, create_folder, kept_secret, write_private},

@@ -14,6 +14,7 @@ mod launcher;
 mod outages;
 mod overload;
 mod payments;
+mod rehearse;
 mod service;
 mod stock;
 mod stores;

@@ -71,6 +71,13 @@ pub struct Habits {
     pub come_back: f64,
 }
 
+impl Habits {
+    /// Most people buy.
+    pub fn usual() -> Self {
+        Self { leave_line: 0.01, repeat: 0.1, cancel: 0.05, walk_away: 0.05, ..Self::default() }
+    }
+}
+
 /// What all visitors of one sale have in common.
 #[derive(Clone, Debug)]
 pub struct Crowd {

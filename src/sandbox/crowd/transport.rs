@@ -69,6 +69,16 @@ impl Http {
         let client = Client::builder().no_proxy().timeout(Duration::from_secs(15)).build()?;
         Ok(Self { client, gateways: gateways.into_iter().collect() })
     }
+
+    /// Fails, naming the gateway, unless each of them has the sale and takes the key.
+    pub async fn expect_sale(&self, sale: &str, admin_key: &str) -> anyhow::Result<()> {
+        for gateway in &*self.gateways {
+            let asked = self.client.get(format!("{gateway}/v1/admin/sales/{sale}")).bearer_auth(admin_key).send().await;
+            let why = || format!("{gateway} is not a running gateway of this deployment");
+            anyhow::Context::with_context(asked.and_then(Response::error_for_status), why)?;
+        }
+        Ok(())
+    }
 }
 
 impl Transport for Http {
