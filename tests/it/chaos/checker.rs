@@ -203,7 +203,8 @@ impl History<'_> {
             tokens.entry(claim(sent.call.bearer.as_ref().unwrap(), "jti")).or_default().insert(id);
         }
         for (key, ids) in keys {
-            verdict.require(ids.len() == 1, Breach::KeyWithTwoHolds, || format!("{key:?}: {ids:?}"));
+            let rows = self.rows.iter().filter(|row| Some(&row.key) == key).count();
+            verdict.require(ids.len() == 1 && rows <= 1, Breach::KeyWithTwoHolds, || format!("{key:?}: {ids:?}"));
         }
         for (token, ids) in tokens {
             verdict.require(ids.len() == 1, Breach::TokenSpentTwice, || format!("{token}: {ids:?}"));

@@ -7,17 +7,16 @@ use rushgate::sandbox::PostgresServer;
 use serde_json::json;
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use tokio::time::{Instant, sleep};
-use tokio_util::sync::CancellationToken;
 
 use super::{
     cards::Cards,
     checker::{Breach, History, Row, Verdict},
     faults::Fault,
     redis::{self, Layout},
-    sales::{SALES, Sale, send_visitors},
+    sales::{Closing, SALES, Sale, send_visitors},
     stage::Stage,
 };
-use crate::harness::{ADMIN_KEY, Api, BUYER_SECRET, Reply, TOKEN_SECRET};
+use crate::harness::{ADMIN_KEY, Api, BUYER_SECRET, Reply, TOKEN_SECRET, until};
 
 /// Far more than recovery needs, since runs share a machine. Benchmarks time recovery.
 pub const SETTLE: Duration = Duration::from_secs(40);
@@ -65,10 +64,10 @@ impl Plan {
         }
 
         let origin = (Instant::now(), jiff::Timestamp::now().as_millisecond());
-        let (over, mut random) = (CancellationToken::new(), SmallRng::seed_from_u64(self.seed));
+        let (closing, mut random) = (Closing::default(), SmallRng::seed_from_u64(self.seed));
         let gateways = stage.gateways.iter().map(|gateway| gateway.api.base.clone()).collect();
-        let visitors = tokio::spawn(send_visitors(gateways, self.seed, over.clone()));
-        cards.send_buyers(stage.gateways.iter().map(|gateway| gateway.api.clone()).collect(), self.seed, &over).await;
+        cards.send_buyers(stage.gateways.iter().map(|gateway| gateway.api.clone()).collect(), self.seed, &closing.line).await;
+        let mut visitors = tokio::spawn(send_visitors(gateways, self.seed, closing.clone()));
         sleep(Duration::from_millis(800)).await;
         for fault in &self.faults {
             // Often so short that a fault strikes the recovery from the last.
@@ -76,28 +75,32 @@ impl Plan {
             fault.inject(&mut stage, &mut random).await;
         }
         sleep(Duration::from_millis(1200)).await;
-        over.cancel();
+        closing.line.cancel();
 
         let mut verdict = Verdict::default();
         let mut ledger = PgConnection::connect(&stage.database_url()).await.unwrap();
-        let stop = visitors.abort_handle();
-        match tokio::time::timeout(SETTLE, visitors).await {
-            Ok(visits) => {
-                let visits = visits.unwrap();
-                for sale in &SALES {
-                    let rows = settle(&api, &mut ledger, sale, &mut verdict).await;
-                    let visits = visits.iter().filter(|(id, _)| *id == sale.id).map(|(_, visit)| visit).collect();
-                    History { sale, visits, rows: &rows, may_forget: self.may_forget(), origin }.judge(&mut verdict);
-                    buy_the_rest(&stage, sale, &rows, &mut verdict).await;
-                    let audit = stage.gateways[1].run(&["audit", sale.id]).await;
-                    let said = || String::from_utf8_lossy(&[&audit.stdout[..], &audit.stderr].concat()).into_owned();
-                    verdict.require(audit.status.success(), Breach::AuditFailed, said);
-                }
+        let finished = tokio::time::timeout(SETTLE, &mut visitors).await;
+        let stuck = finished.is_err();
+        verdict.require(!stuck, Breach::Stuck, || "visitors are still retrying".to_owned());
+        closing.all.cancel();
+        let visits = if let Ok(visits) = finished { visits } else { visitors.await }.unwrap();
+        for sale in &SALES {
+            if !stuck {
+                settle(&api, &mut ledger, sale, &mut verdict).await;
             }
-            Err(_) => verdict.require(false, Breach::Stuck, || "visitors are still retrying".to_owned()),
+            let rows = Row::all(&mut ledger, sale.id).await;
+            let visits = visits.iter().filter(|(id, _)| *id == sale.id).map(|(_, visit)| visit).collect();
+            History { sale, visits, rows: &rows, may_forget: self.may_forget(), origin }.judge(&mut verdict);
+            if !stuck {
+                buy_the_rest(&stage, sale, &rows, &mut verdict).await;
+                let audit = stage.gateways[1].run(&["audit", sale.id]).await;
+                let said = || String::from_utf8_lossy(&[&audit.stdout[..], &audit.stderr].concat()).into_owned();
+                verdict.require(audit.status.success(), Breach::AuditFailed, said);
+            }
         }
-        stop.abort();
-        cards.judge(&stage, &mut verdict).await;
+        if !stuck {
+            cards.judge(&stage, &mut verdict).await;
+        }
         read_logs(&stage, self.seed, &mut verdict);
 
         stage.gateways.clear();
@@ -115,8 +118,8 @@ impl fmt::Display for Plan {
     }
 }
 
-/// Waits for the journal to drain and for every hold to end by itself, and returns the rows.
-async fn settle(api: &Api, ledger: &mut PgConnection, sale: &Sale, verdict: &mut Verdict) -> Vec<Row> {
+/// Waits for the journal to drain and for every hold to end by itself.
+async fn settle(api: &Api, ledger: &mut PgConnection, sale: &Sale, verdict: &mut Verdict) {
     let began = Instant::now();
     loop {
         let drained = api.get(&format!("/v1/admin/sales/{}", sale.id)).admin().await.body["unreconciled"] == 0;
@@ -125,7 +128,7 @@ async fn settle(api: &Api, ledger: &mut PgConnection, sale: &Sale, verdict: &mut
         if (drained && live.is_none()) || began.elapsed() > SETTLE {
             verdict.require(drained, Breach::Stuck, || format!("the journal of {} does not drain", sale.id));
             verdict.require(live.is_none(), Breach::UnitStranded, || format!("it never ends: {live:?}"));
-            return rows;
+            return;
         }
         sleep(Duration::from_millis(250)).await;
     }
@@ -154,7 +157,7 @@ async fn buy_the_rest(stage: &Stage<'_>, sale: &Sale, rows: &[Row], verdict: &mu
                 continue;
             }
             let id = rest.body["id"].as_str().unwrap();
-            crate::harness::until("it is paid", async || {
+            until("it is paid", async || {
                 Some(gateway.api.confirm(sale.id, id, id).await).filter(|it| it.status != 503)
             })
             .await;

@@ -34,17 +34,21 @@ const SABOTAGES: &[Sabotage] = &[
         breaches: &[Breach::BackstopFired],
     },
     Sabotage {
-        safeguard: "the script checks the stock, with no ledger to wait for",
-        edits: &[NO_STOCK_CHECK],
-        hasty: true,
+        safeguard: "the script checks the stock, and so does the ledger",
+        edits: &[
+            NO_STOCK_CHECK,
+            ("FROM wanted WHERE quantity > coalesce((", "FROM wanted WHERE -9999 > coalesce(("),
+            ("reserved >= 0 AND reserved <= total", "reserved >= 0"),
+        ],
+        hasty: false,
         faults: &[Fault::FlushScripts],
-        breaches: &[Breach::HoldLost],
+        breaches: &[Breach::Oversold],
     },
     Sabotage {
         safeguard: "the script checks the buyer's limit",
         edits: &[("if claim[2] > 0 and units + claim[1] > claim[2] then", "if false then")],
         hasty: false,
-        faults: &[Fault::FlushScripts; 8],
+        faults: &[Fault::FlushScripts; 20],
         breaches: &[Breach::LimitPassed],
     },
     Sabotage {
@@ -58,7 +62,7 @@ const SABOTAGES: &[Sabotage] = &[
         safeguard: "a 201 waits for the ledger",
         edits: &[("\nacknowledge = \"ledger\"", "\nacknowledge = \"redis\"")],
         hasty: false,
-        faults: &[Fault::Flush; 8],
+        faults: &[Fault::KillRedisWithoutDisk; 5],
         breaches: &[Breach::HoldLost],
     },
     Sabotage {
@@ -104,21 +108,32 @@ const SABOTAGES: &[Sabotage] = &[
         breaches: &[Breach::UnitStranded],
     },
     Sabotage {
-        safeguard: "the ledger's cursor moves by compare-and-set",
-        edits: &[
-            ("AND journal_link = $2 AND", "AND $2 <> '' AND"),
-            ("elseif not first and state.link ~= call.link then", "elseif false then"),
-        ],
-        hasty: true,
-        faults: &[Fault::Repair, Fault::PostgresLink(Link::Stalled)],
-        breaches: &[Breach::HoldLost, Breach::AuditFailed, Breach::BackstopFired, Breach::Stuck],
+        safeguard: "the ledger takes each journal entry once",
+        edits: &[("AND journal_link = $2 AND", "AND $2 <> '' AND"), ("PRIMARY KEY (sale, place)", "CHECK (true)")],
+        hasty: false,
+        faults: &[Fault::PostgresLink(Link::Stalled)],
+        breaches: &[Breach::KeyWithTwoHolds],
     },
     Sabotage {
         safeguard: "a sale is sealed before it is reloaded",
-        edits: &[("if state.seal or state.epoch ~= epoch", "if not state.version or false")],
+        edits: &[("if state.seal or state.epoch", "if state.epoch"), ("sealed = state.seal ~= nil", "sealed = false")],
         hasty: true,
-        faults: &[Fault::Repair; 3],
+        faults: &[Fault::Repair; 2],
         breaches: &[Breach::HoldLost],
+    },
+    Sabotage {
+        safeguard: "a confirm waits for Postgres's log",
+        edits: &[("'on', false) WHERE current_setting('synchronous_commit') = 'off'", "'off', false)")],
+        hasty: false,
+        faults: &[Fault::KillPostgres; 6],
+        breaches: &[Breach::OrderLost],
+    },
+    Sabotage {
+        safeguard: "a line resumes after its last place",
+        edits: &[("math.max(known.arrived, call.floor)", "line.arrived or 0")],
+        hasty: false,
+        faults: &[Fault::Flush],
+        breaches: &[Breach::PlaceGivenTwice],
     },
     Sabotage {
         safeguard: "a reload restores what each buyer has",
@@ -139,7 +154,7 @@ const SABOTAGES: &[Sabotage] = &[
     },
 ];
 
-/// Where each of `texts` stands in `program`.
+/// Where `text` stands in `program`.
 fn find(program: &[u8], text: &str) -> Vec<usize> {
     let readable = program.utf8_chunks().map(|chunk| chunk.valid()).filter(|valid| valid.len() >= text.len());
     let found = readable.flat_map(|valid| valid.matches(text));

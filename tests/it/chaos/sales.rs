@@ -18,7 +18,7 @@ pub const LIMIT: i64 = 3;
 /// Visitors in a sale at any moment. Each who leaves is replaced.
 const AT_ONCE: u64 = 10;
 /// Few, so that each comes often enough to reach the limit.
-const SIGNED_BUYERS: u64 = 24;
+const SIGNED_BUYERS: u64 = 12;
 
 pub struct Sale {
     pub id: &'static str,
@@ -74,12 +74,19 @@ impl Sale {
     }
 }
 
-/// Answers nothing more once the run is over, as if the visitor had been told to go home.
-struct UntilOver(Http, CancellationToken);
+/// How a run ends: first the line closes, and then, if visitors are still stuck, everything else.
+#[derive(Clone, Default)]
+pub struct Closing {
+    pub line: CancellationToken,
+    pub all: CancellationToken,
+}
 
-impl Transport for UntilOver {
+struct UntilClosed(Http, Closing);
+
+impl Transport for UntilClosed {
     async fn send(&mut self, call: &Call) -> Option<Answer> {
-        if self.1.is_cancelled() && call.path.ends_with("/queue") {
+        let door = if call.path.ends_with("/queue") { &self.1.line } else { &self.1.all };
+        if door.is_cancelled() {
             return Some(Answer { status: GO_HOME, retry_after: None, body: Value::Null });
         }
         self.0.send(call).await
@@ -89,18 +96,18 @@ impl Transport for UntilOver {
 /// A status that no gateway gives.
 pub const GO_HOME: u16 = 499;
 
-/// Sends visitors until `over`. Those who are past the line by then finish what they began.
-pub async fn send_visitors(gateways: Vec<String>, seed: u64, over: CancellationToken) -> Vec<(&'static str, Visit)> {
+/// Sends visitors until the line closes. Those who are past the line by then finish what they began.
+pub async fn send_visitors(gateways: Vec<String>, seed: u64, closing: Closing) -> Vec<(&'static str, Visit)> {
     let (http, mut seats) = (Http::new(gateways).unwrap(), JoinSet::new());
     let mut seeds = SmallRng::seed_from_u64(seed);
     for sale in &SALES {
         let crowd = Arc::new(sale.crowd());
         for _ in 0..AT_ONCE {
             let (crowd, mut random) = (crowd.clone(), SmallRng::seed_from_u64(seeds.random()));
-            let mut transport = UntilOver(http.clone(), over.clone());
+            let mut transport = UntilClosed(http.clone(), closing.clone());
             seats.spawn(async move {
                 let mut visits = Vec::new();
-                while !transport.1.is_cancelled() {
+                while !transport.1.line.is_cancelled() {
                     sleep(Duration::from_millis(random.random_range(50..200))).await;
                     let name = format!("buyer-{}", random.random_range(0..SIGNED_BUYERS));
                     let token = sale.signed.then(|| buyer_token(&name, i32::MAX.into()));
