@@ -6,6 +6,8 @@ mod chart;
 mod compare;
 mod harness;
 mod open_loop;
+mod overload;
+mod recovery;
 
 use clap::Parser;
 
@@ -21,6 +23,12 @@ enum Command {
     /// What is not the headline: carts, many SKUs, many sales, replays, refusals, reads, expiry, a large ledger
     Cases(cases::Arguments),
 
+    /// How soon selling resumes after each store is lost
+    Recovery(recovery::Arguments),
+
+    /// Buying and operating while a crowd asks for five times what the gateway can do
+    Overload(overload::Arguments),
+
     /// Serves one of the other designs, for `compare`
     #[command(hide = true)]
     Baseline(baselines::Arguments),
@@ -32,6 +40,10 @@ async fn main() -> anyhow::Result<()> {
         Command::Compare(arguments) => compare::run(arguments).await,
 
         Command::Cases(arguments) => cases::run(arguments).await,
+
+        Command::Recovery(arguments) => recovery::run(arguments).await,
+
+        Command::Overload(arguments) => overload::run(arguments).await,
 
         Command::Baseline(arguments) => baselines::serve(arguments).await,
     }

@@ -62,7 +62,7 @@ pub async fn run(bench: &Bench, server: &Server, rate: f64, time: Duration) -> a
 
 /// An HTTP client would take the CPU that the servers need. The gateway writes an answer in one
 /// piece, and a reservation ends with a brace.
-async fn call(connection: &mut TcpStream, request: &str) -> anyhow::Result<()> {
+pub async fn call(connection: &mut TcpStream, request: &str) -> anyhow::Result<()> {
     connection.write_all(request.as_bytes()).await?;
     let mut answer = [0; 1024];
     let length = connection.read(&mut answer).await?;

@@ -33,16 +33,16 @@ pub struct Activity {
 }
 
 impl Activity {
-    pub fn answering(self: &Arc<Self>) -> Answering {
+    pub fn answering(&self) -> Answering<'_> {
         self.answering.store(true, Ordering::Relaxed);
-        Answering(self.clone())
+        Answering(self)
     }
 }
 
 /// While it lives, its connection has a request in hand.
-pub struct Answering(Arc<Activity>);
+pub struct Answering<'a>(&'a Activity);
 
-impl Drop for Answering {
+impl Drop for Answering<'_> {
     fn drop(&mut self) {
         self.0.answering.store(false, Ordering::Relaxed);
     }

@@ -3,7 +3,7 @@
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::Context;
-use hyper::{server::conn::http1, service::service_fn};
+use hyper::{Request, body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     server::graceful::GracefulShutdown,
@@ -62,10 +62,12 @@ pub async fn serve(listener: TcpListener, door: Door, limits: Limits, stop: Canc
         stream.set_timeout(Some(idle));
         let door = door.clone();
         let at_the_limit = connections.spawn(|activity| {
-            let service = service_fn(move |request| {
-                let (door, answering) = (door.clone(), activity.answering());
+            let service = service_fn(move |request: Request<Incoming>| {
+                let (door, activity) = (door.clone(), activity.clone());
                 async move {
-                    let _answering = answering;
+                    // While it waits here, its connection may be closed to make room.
+                    door.shedding.give_way(request.method(), request.uri().path()).await;
+                    let _answering = activity.answering();
                     Ok::<_, Infallible>(door.answer(peer.ip(), request).await)
                 }
             });

@@ -1,8 +1,11 @@
-//! Turns away joins, then polls, while the gateway has more work than it can do, so that buyers
-//! who were admitted, and operators, are still served.
+//! Keeps a crowd at the door from holding up buyers who were admitted, and operators. The crowd's
+//! calls give way to all others, and once they wait too long joins are turned away, then polls.
 
 use std::{
-    sync::atomic::{AtomicU32, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
     time::{Duration, Instant},
 };
 
@@ -10,9 +13,12 @@ use axum::{
     http::{HeaderValue, Method, header},
     response::{IntoResponse, Response},
 };
+use tokio::sync::Semaphore;
 
 use crate::domain::Code;
 
+/// The crowd's calls that may start in one round of the scheduler.
+const A_ROUND: u32 = 128;
 const PROBE_INTERVAL: Duration = Duration::from_millis(25);
 
 /// Pressure is milliseconds spent overloaded, less half of those spent well. One stall adds at
@@ -23,19 +29,48 @@ const RAMP: u32 = 1000;
 /// A tenth of the polls always get through, so the line never stops.
 const MAX_PRESSURE: u32 = TOLERATED + RAMP + RAMP * 9 / 10;
 
-#[derive(Default)]
 pub struct Shedding {
+    turns: Arc<Semaphore>,
+    turns_taken: AtomicU32,
     pressure: AtomicU32,
 }
 
+impl Default for Shedding {
+    fn default() -> Self {
+        Self { turns: Arc::new(Semaphore::new(A_ROUND as usize)), turns_taken: 0.into(), pressure: 0.into() }
+    }
+}
+
 impl Shedding {
-    /// Queues for a thread like any request, and so learns how long requests wait for one. That
-    /// finds the limit of any machine without a setting for it.
+    /// Holds back a call of the crowd's until there is a turn for it.
+    ///
+    /// A refusal costs nearly as much as a poll, so shedding alone does nothing against clients that
+    /// ignore `Retry-After`. They would fill the scheduler's queue, which a reserve crosses a dozen times.
+    pub async fn give_way(&self, method: &Method, path: &str) {
+        if shed_from(method, path).is_some() {
+            self.take_turn().await;
+        }
+    }
+
+    async fn take_turn(&self) {
+        self.turns.acquire().await.expect("it is never closed").forget();
+        if self.turns_taken.fetch_add(1, Ordering::Relaxed) % A_ROUND == A_ROUND - 1 {
+            let turns = self.turns.clone();
+            tokio::spawn(async move {
+                tokio::task::yield_now().await;
+                turns.add_permits(A_ROUND as usize);
+            });
+        }
+    }
+
+    /// Queues like one of the crowd, and so learns how long they wait. That finds the limit of any
+    /// machine without a setting for it.
     pub async fn watch(&self, longest_wait: Duration) {
         let gauge = metrics::gauge!("rushgate_shedding");
         loop {
             let began = Instant::now();
             tokio::time::sleep(PROBE_INTERVAL).await;
+            self.take_turn().await;
             let took = began.elapsed();
             let before = self.pressure.load(Ordering::Relaxed);
             let pressure = next_pressure(before, took, took > PROBE_INTERVAL + longest_wait);
@@ -56,13 +91,22 @@ fn next_pressure(pressure: u32, took: Duration, late: bool) -> u32 {
     if late { (pressure + ms).min(MAX_PRESSURE) } else { pressure.saturating_sub(ms / 2) }
 }
 
-/// The pressure at which this call begins to be shed, if it ever is.
+/// For a call of the crowd's, the pressure at which it begins to be shed.
 fn shed_from(method: &Method, path: &str) -> Option<u32> {
-    let call = path.strip_prefix("/v1/sales/").and_then(|rest| rest.split_once('/')).map(|(_, call)| call);
-    match (method, call) {
-        (&Method::POST, Some("queue")) | (&Method::GET, Some("availability")) => Some(TOLERATED),
-        (&Method::GET, Some("queue")) => Some(TOLERATED + RAMP),
-        _ => (path == "/v1/search").then_some(TOLERATED),
+    let (with_joins, with_polls, never) = (Some(TOLERATED), Some(TOLERATED + RAMP), Some(MAX_PRESSURE));
+    let Some(rest) = path.strip_prefix("/v1/sales/") else {
+        // Those who were admitted need the page too.
+        return if path == "/v1/search" {
+            with_joins
+        } else {
+            never.filter(|_| path.starts_with("/sales/") || path.starts_with("/storefront/"))
+        };
+    };
+    match (method, rest.split_once('/').map_or("", |(_, call)| call)) {
+        (&Method::POST, "queue") | (&Method::GET, "availability") => with_joins,
+        (&Method::GET, "queue") => with_polls,
+        (&Method::GET, "") | (&Method::OPTIONS, "queue") => never,
+        _ => None,
     }
 }
 
@@ -80,7 +124,7 @@ mod tests {
     /// Of a thousand such calls, after this many late probes.
     fn shed(late_probes: u32, method: Method, path: &str) -> usize {
         let pressure = (0..late_probes).fold(0, |pressure, _| next_pressure(pressure, Duration::from_secs(9), true));
-        let shedding = Shedding { pressure: pressure.into() };
+        let shedding = Shedding { pressure: pressure.into(), ..Shedding::default() };
         (0..1000).filter(|_| shedding.sheds(&method, path)).count()
     }
 
@@ -98,12 +142,36 @@ mod tests {
             (Method::POST, "/v1/sales/queue/reservations"),
             (Method::POST, "/v1/sales/drop/reservations/1/checkout"),
             (Method::GET, "/v1/sales/drop/gate"),
+            (Method::GET, "/sales/drop"),
             (Method::DELETE, "/v1/sales/drop/queue"),
             (Method::POST, "/v1/admin/sales/drop/reservations/1/confirm"),
             (Method::PATCH, "/v1/admin/sales/drop/admission"),
         ] {
             assert_eq!(shed(99, method, path), 0, "{path}");
         }
+    }
+
+    #[tokio::test]
+    async fn a_flood_that_never_pauses_delays_other_work_by_a_round_and_not_by_its_size() {
+        let (shedding, served) = (Arc::new(Shedding::default()), Arc::new(AtomicU32::new(0)));
+        for _ in 0..10_000 {
+            let (shedding, served) = (shedding.clone(), served.clone());
+            tokio::spawn(async move {
+                loop {
+                    shedding.give_way(&Method::GET, "/v1/sales/drop/queue").await;
+                    served.fetch_add(1, Ordering::Relaxed);
+                    tokio::task::yield_now().await;
+                }
+            });
+        }
+        let reserve = tokio::spawn(async move {
+            let before = served.load(Ordering::Relaxed);
+            for _ in 0..12 {
+                tokio::task::yield_now().await;
+            }
+            served.load(Ordering::Relaxed) - before
+        });
+        assert!((1..=13 * A_ROUND).contains(&reserve.await.unwrap()));
     }
 
     #[test]

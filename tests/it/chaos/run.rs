@@ -66,7 +66,9 @@ impl Plan {
         let origin = (Instant::now(), jiff::Timestamp::now().as_millisecond());
         let (closing, mut random) = (Closing::default(), SmallRng::seed_from_u64(self.seed));
         let gateways = stage.gateways.iter().map(|gateway| gateway.api.base.clone()).collect();
-        cards.send_buyers(stage.gateways.iter().map(|gateway| gateway.api.clone()).collect(), self.seed, &closing.line).await;
+        cards
+            .send_buyers(stage.gateways.iter().map(|gateway| gateway.api.clone()).collect(), self.seed, &closing.line)
+            .await;
         let mut visitors = tokio::spawn(send_visitors(gateways, self.seed, closing.clone()));
         sleep(Duration::from_millis(800)).await;
         for fault in &self.faults {
