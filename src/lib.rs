@@ -18,6 +18,7 @@ pub mod reconciler;
 pub mod reservations;
 pub mod sales;
 pub mod sandbox;
+pub mod sourcing;
 pub mod stock;
 pub mod storefront;
 pub mod waiting_room;

@@ -8,6 +8,7 @@ mod harness;
 mod open_loop;
 mod overload;
 mod recovery;
+mod suppliers;
 
 use clap::Parser;
 
@@ -29,6 +30,9 @@ enum Command {
     /// Buying and operating while a crowd asks for five times what the gateway can do
     Overload(overload::Arguments),
 
+    /// Polling, booking and cancelling at a stand-in supplier
+    Suppliers(suppliers::Arguments),
+
     /// Serves one of the other designs, for `compare`
     #[command(hide = true)]
     Baseline(baselines::Arguments),
@@ -44,6 +48,8 @@ async fn main() -> anyhow::Result<()> {
         Command::Recovery(arguments) => recovery::run(arguments).await,
 
         Command::Overload(arguments) => overload::run(arguments).await,
+
+        Command::Suppliers(arguments) => suppliers::run(arguments).await,
 
         Command::Baseline(arguments) => baselines::serve(arguments).await,
     }

@@ -21,6 +21,7 @@ use crate::{
     platform::{Jobs, Stores, Workers},
     reconciler::LiveSales,
     reservations::Reservations,
+    sourcing::Sourcing,
     storefront,
     waiting_room::WaitingRoom,
     webhooks::Webhooks,
@@ -40,6 +41,7 @@ pub struct App {
     pub jobs: Jobs,
     pub checkout: Checkout,
     pub webhooks: Webhooks,
+    pub sourcing: Sourcing,
     pub console: Console,
 }
 
@@ -61,8 +63,14 @@ impl App {
         let rooms = Rooms::new(&settings, stores.clock.clone())?;
         let exports = Exports::new(&settings, sales.clone())?;
 
+        let sourcing = Sourcing::start(&stores, &sales, &catalog, &jobs, &settings, workers)?;
+
         alerts::start(&settings, &stores, &jobs, workers)?;
-        let console = Console { stores: stores.clone(), sessions: Sessions::new(Accounts::new(&stores), &settings)? };
+        let console = Console {
+            sourcing: sourcing.clone(),
+            stores: stores.clone(),
+            sessions: Sessions::new(Accounts::new(&stores), &settings)?,
+        };
 
         Ok(Self {
             settings: Arc::new(settings),
@@ -76,6 +84,7 @@ impl App {
             jobs,
             checkout,
             webhooks,
+            sourcing,
             console,
         })
     }
@@ -90,6 +99,7 @@ impl App {
         routes = routes.merge(self.rooms.routes()).merge(self.exports.routes());
         routes = routes.merge(self.checkout.routes());
         routes = routes.merge(self.webhooks.routes());
+        routes = routes.merge(self.sourcing.routes());
         routes = routes.merge(self.console.routes()).merge(operators::log::routes(&self.stores.postgres));
         openapi::with_document(routes)
     }

@@ -11,12 +11,12 @@ use utoipa::{
 use utoipa_axum::router::OpenApiRouter;
 
 use crate::{
-    domain::{ReservationId, SaleId},
+    domain::{ReservationId, SaleId, WatchId},
     http::Problem,
 };
 
 #[derive(OpenApi)]
-#[openapi(components(schemas(Problem, SaleId, ReservationId)))]
+#[openapi(components(schemas(Problem, SaleId, WatchId, ReservationId)))]
 struct Common;
 
 pub fn with_document(routes: OpenApiRouter) -> Router {

@@ -95,14 +95,7 @@ async fn shown(catalog: &Catalog, room: &WaitingRoom, id: &SaleId, status: Statu
     Ok((status, [(header::ETAG, format!("\"{}\"", overview.version))], Json(Shown { overview, queue })).into_response())
 }
 
-/// A tag that is not one of ours matches no version. Proxies that compress weaken tags, so `W/` is ignored.
 fn preconditions(headers: &HeaderMap) -> EditOptions {
-    let version = |tag: &str| tag.trim().trim_start_matches("W/").trim_matches('"').parse().ok();
-    match headers.get(header::IF_MATCH).map(|tags| tags.to_str().unwrap_or_default()) {
-        Some("*") => EditOptions { must_exist: true, ..EditOptions::default() },
-        tags => EditOptions {
-            if_version: tags.map(|tags| tags.split(',').filter_map(version).collect()),
-            ..EditOptions::default()
-        },
-    }
+    let must_exist = headers.get(header::IF_MATCH).is_some_and(|tags| tags == "*");
+    EditOptions { must_exist, if_version: http::if_match(headers), ..EditOptions::default() }
 }

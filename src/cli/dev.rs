@@ -8,9 +8,9 @@ use crate::{
     app::Gateway,
     catalog::{EditOptions, Source},
     config::{Secret, Settings},
-    domain::{Clock, Code},
+    domain::{Clock, Code, parse},
     sales::SaleDocument,
-    sandbox::{self, Disk, PostgresServer, RedisServer, provider::Provider},
+    sandbox::{self, Disk, PostgresServer, RedisServer, provider::Provider, supplier::Demo},
 };
 
 const FOLDER: &str = ".rushgate";
@@ -24,11 +24,13 @@ const DEMOS: &[&str] = &[
     include_str!("../../config/demo.toml"),
     include_str!("../../config/demo-hotel.toml"),
     include_str!("../../config/demo-tickets.toml"),
+    include_str!("../../config/demo-resale.toml"),
 ];
 
 /// Dropped in this order.
 struct Running {
     gateway: Gateway,
+    _supplier: Demo,
     redis: RedisServer,
     postgres: PostgresServer,
     _provider: Option<Provider>,
@@ -92,6 +94,9 @@ async fn start(mut settings: Settings, folder: &Path) -> anyhow::Result<Running>
         file.extend(provider.settings().parse::<toml::Table>()?);
         settings.stripe = Settings::load(&[&provider.settings()], None, Default::default())?.stripe;
     }
+    let supplier_books = folder.join("supplier.json");
+    let (first_run, supplier) = (!supplier_books.exists(), Demo::start(supplier_books).await?);
+    settings.suppliers.extend(Settings::load(&[&supplier.supplier.settings(Demo::NAME)], None, [].into())?.suppliers);
 
     let gateway = Gateway::start(settings, Clock::default()).await?;
     provider.iter().for_each(|provider| provider.send_webhooks_to(&format!("http://{}", gateway.address)));
@@ -106,5 +111,13 @@ async fn start(mut settings: Settings, folder: &Path) -> anyhow::Result<Running>
             gateway.app.catalog.acting_as(super::operator::actor()).apply(&id, document, options).await?;
         }
     }
-    Ok(Running { gateway, redis, postgres, _provider: provider })
+    if first_run {
+        let watch = Demo::NAME.parse().map_err(anyhow::Error::msg)?;
+        gateway
+            .app
+            .sourcing
+            .put_watch(&watch, &parse::value(supplier.rule())?, None, &super::operator::actor())
+            .await?;
+    }
+    Ok(Running { gateway, _supplier: supplier, redis, postgres, _provider: provider })
 }

@@ -4,6 +4,7 @@ mod operations;
 mod payments;
 mod reads;
 mod secret;
+mod suppliers;
 
 use std::{collections::HashMap, net::IpAddr, path::Path};
 
@@ -18,6 +19,7 @@ pub use operations::{Alerts, Console, Retention};
 pub use payments::{Stripe, Webhook, WebhookSecret};
 pub use reads::Reads;
 pub use secret::Secret;
+pub use suppliers::Supplier;
 
 const DEFAULTS: &str = include_str!("../../config/default.toml");
 
@@ -46,6 +48,8 @@ pub struct Settings {
     pub stripe: Stripe,
     #[serde(default)]
     pub webhooks: HashMap<String, Webhook>,
+    #[serde(default)]
+    pub suppliers: HashMap<String, Supplier>,
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -62,7 +62,7 @@ pub struct Webhook {
     pub sales: Vec<SaleId>,
 }
 
-fn web_address<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Url, D::Error> {
+pub(super) fn web_address<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Url, D::Error> {
     let url = Some(Url::deserialize(deserializer)?).filter(|url| matches!(url.scheme(), "http" | "https"));
     url.ok_or_else(|| serde::de::Error::custom("must be an http or https address"))
 }

@@ -11,6 +11,7 @@ mod cookies;
 mod guard;
 mod pages;
 mod sign_in;
+mod sourcing;
 pub mod text;
 mod viewer;
 
@@ -21,19 +22,21 @@ pub use self::{
     pages::{Form, Pages, done, html},
     viewer::Viewer,
 };
-use crate::{operators::Sessions, platform::Stores};
+use crate::{operators::Sessions, platform::Stores, sourcing::Sourcing};
 
 /// What the pages call.
 #[derive(Clone)]
 pub struct Console {
     pub stores: Stores,
     pub sessions: Sessions,
+    pub sourcing: Sourcing,
 }
 
 impl Console {
     pub fn routes(&self) -> OpenApiRouter {
         let mut pages = OpenApiRouter::new();
         pages = pages.merge(accounts::routes());
+        pages = pages.merge(sourcing::routes());
         pages = pages.merge(sign_in::routes());
         pages = pages.merge(assets::routes());
         pages.layer(middleware::from_fn_with_state(self.clone(), guard::guard)).with_state(self.clone())

@@ -73,6 +73,16 @@ checked_text!(
     check_sale_id
 );
 checked_text!(
+    /// Up to 64 letters, digits, `-` and `_`.
+    WatchId,
+    check_sale_id
+);
+checked_text!(
+    /// A supplier's name for a property or a room, up to 200 bytes.
+    SupplierCode,
+    |text| check_text(text, 200)
+);
+checked_text!(
     /// An item's name within its sale, up to 128 bytes.
     Sku,
     |text| check_text(text, 128)

@@ -15,6 +15,8 @@ pub use clock::Clock;
 pub use contact::Contact;
 pub use event::EventType;
 pub use failure::{Code, Failure, Fault, Refusal, Result, ensure_field, excerpt};
-pub use ids::{BuyerId, Fingerprint, IdempotencyKey, Place, ReservationId, SaleId, Sku, check_text};
+pub use ids::{
+    BuyerId, Fingerprint, IdempotencyKey, Place, ReservationId, SaleId, Sku, SupplierCode, WatchId, check_text,
+};
 pub use journal::{Entry, Head, Hold, Return, random_link};
 pub use money::{Currency, Money};

@@ -67,6 +67,14 @@ pub fn cookies<'a>(headers: &'a HeaderMap, name: &str) -> impl Iterator<Item = &
     })
 }
 
+/// The versions that `If-Match` allows, unless it is absent or `*`. A tag that is not one of ours
+/// matches none. Proxies that compress weaken tags, so `W/` is ignored.
+pub fn if_match(headers: &HeaderMap) -> Option<Vec<i64>> {
+    let version = |tag: &str| tag.trim().trim_start_matches("W/").trim_matches('"').parse().ok();
+    let tags = headers.get(header::IF_MATCH).filter(|tags| *tags != "*")?;
+    Some(tags.to_str().unwrap_or_default().split(',').filter_map(version).collect())
+}
+
 /// The `Idempotency-Key` header, quoted or bare.
 pub fn idempotency_key(headers: &HeaderMap) -> Result<IdempotencyKey, Refusal> {
     let invalid = |why: &str| Refusal::invalid("Idempotency-Key", why);

@@ -13,7 +13,7 @@ pub use address::AddressLimit;
 pub use assets::Assets;
 pub use connections::connections_allowed;
 pub use door::Door;
-pub use extract::{Path, Query, bearer, bytes_body, cookies, idempotency_key, json_body, url_encoded};
+pub use extract::{Path, Query, bearer, bytes_body, cookies, idempotency_key, if_match, json_body, url_encoded};
 pub use problem::{Json, Problem};
 pub use server::{bind, serve};
 

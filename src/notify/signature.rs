@@ -1,11 +1,14 @@
-//! Signs a message as Standard Webhooks does.
+//! Signs and checks messages as Standard Webhooks does.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use hmac::{Hmac, KeyInit, Mac};
 use jiff::Timestamp;
 use sha2::Sha256;
+use subtle::ConstantTimeEq;
 
 use crate::config::WebhookSecret;
+
+const TOLERANCE_SECONDS: u64 = 300;
 
 /// The three headers that go with `body`. `id` must not contain a dot.
 pub fn signed_headers(secret: &WebhookSecret, id: &str, at: Timestamp, body: &[u8]) -> [(&'static str, String); 3] {
@@ -14,6 +17,24 @@ pub fn signed_headers(secret: &WebhookSecret, id: &str, at: Timestamp, body: &[u
     let tag = mac.chain_update(format!("{id}.{seconds}.")).chain_update(body).finalize().into_bytes();
     let signature = format!("v1,{}", STANDARD.encode(tag));
     [("webhook-id", id.to_owned()), ("webhook-timestamp", seconds), ("webhook-signature", signature)]
+}
+
+/// While a secret is being changed a message has several signatures, and one must match.
+pub fn verify<'a>(
+    secret: &WebhookSecret,
+    header: impl Fn(&str) -> Option<&'a str>,
+    body: &[u8],
+    now: Timestamp,
+) -> Result<(), &'static str> {
+    let id = header("webhook-id").ok_or("it has no webhook-id")?;
+    let at = header("webhook-timestamp").and_then(|text| Timestamp::from_second(text.parse().ok()?).ok());
+    let at = at.ok_or("it has no webhook-timestamp in seconds")?;
+    let [.., (name, expected)] = signed_headers(secret, id, at, body);
+    if !header(name).unwrap_or_default().split(' ').any(|sent| sent.as_bytes().ct_eq(expected.as_bytes()).into()) {
+        return Err("it does not match the secret");
+    }
+    let recent = now.as_second().abs_diff(at.as_second()) <= TOLERANCE_SECONDS;
+    recent.then_some(()).ok_or("its timestamp is more than five minutes from now")
 }
 
 #[cfg(test)]

@@ -7,12 +7,16 @@ use sqlx::{
     Connection, Decode, Encode, Executor, PgConnection, PgPool, Postgres, Type,
     encode::IsNull,
     error::BoxDynError,
-    postgres::{PgArgumentBuffer, PgConnectOptions, PgHasArrayType, PgPoolOptions, PgTypeInfo, PgValueRef},
+    postgres::{
+        PgArgumentBuffer, PgConnectOptions, PgDatabaseError, PgHasArrayType, PgPoolOptions, PgTypeInfo, PgValueRef,
+    },
 };
 use uuid::Uuid;
 
 use super::PATIENCE;
-use crate::domain::{BuyerId, Failure, IdempotencyKey, Money, Place, ReservationId, SaleId, Sku};
+use crate::domain::{
+    BuyerId, Failure, IdempotencyKey, Money, Place, Refusal, ReservationId, SaleId, Sku, SupplierCode, WatchId,
+};
 
 /// A gateway that freezes inside a transaction must not keep a sale's row locked. Compiling a
 /// query to machine code costs more than any of ours takes. A plan that scans a whole table, made
@@ -85,6 +89,11 @@ async fn unless_silent(answer: impl Future<Output = sqlx::Result<()>>) -> sqlx::
 impl From<sqlx::Error> for Failure {
     fn from(error: sqlx::Error) -> Self {
         use sqlx::Error::{ColumnDecode, ColumnNotFound, Database, Decode, Encode, RowNotFound};
+        // A trigger of ours that refuses bad input, and names the field as its column.
+        let raised = error.as_database_error().and_then(|error| error.try_downcast_ref::<PgDatabaseError>());
+        if let Some(raised) = raised.filter(|raised| raised.code() == "RG422") {
+            return Refusal::invalid(raised.column().unwrap_or_default(), raised.message()).into();
+        }
         let ours = match &error {
             // The SQLSTATE classes for bad data, broken constraints and bad SQL.
             Database(error) => {
@@ -129,6 +138,8 @@ macro_rules! stored_as {
 stored_as! {
     SaleId: &str, SaleId::as_str, str::parse;
     Sku: &str, Sku::as_str, str::parse;
+    WatchId: &str, WatchId::as_str, str::parse;
+    SupplierCode: &str, SupplierCode::as_str, str::parse;
     BuyerId: &str, BuyerId::as_str, str::parse;
     IdempotencyKey: &str, IdempotencyKey::as_str, str::parse;
     Place: i64, |place: &Place| place.0, |number| Ok(Place(number));

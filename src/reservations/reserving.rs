@@ -15,8 +15,8 @@ use crate::{
     stock::{Attempt, Claim, Decided, Reply, Verdict},
 };
 
-/// Each attempt after the first follows a reconcile.
-const ATTEMPTS: usize = 8;
+/// Each attempt after the first follows a reconcile. A burst of edits can spoil many in a row.
+const ATTEMPTS: usize = 64;
 
 /// What a request asks for. Equal wants in a batch are priced once.
 #[derive(PartialEq, Eq, Hash)]

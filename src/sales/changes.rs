@@ -101,10 +101,11 @@ impl Sale {
 /// The name of a member, and how to show it.
 type Member<T> = (&'static str, fn(&T, Currency) -> Value);
 
-const ITEM_MEMBERS: [Member<Item>; 3] = [
+const ITEM_MEMBERS: [Member<Item>; 4] = [
     ("name", |item, _| json!(item.name)),
     ("price", |item, currency| json!(currency.format(item.price))),
     ("stock", |item, _| if let Supply::Goods { total } = item.supply { json!(total) } else { Value::Null }),
+    ("stop_sell", |item, _| json!(item.stop_sell.then_some(true))),
 ];
 
 const NIGHT_MEMBERS: [Member<Night>; 5] = [

@@ -18,6 +18,8 @@ pub struct Item {
     /// For one unit, or for one night of a room.
     pub price: Money,
     pub supply: Supply,
+    /// Goods that take no new holds, so that they can be withdrawn once those they have are over.
+    pub stop_sell: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -72,9 +74,17 @@ pub struct ItemDocument {
     /// Deletes the item. Refused while any of it is held or sold.
     #[serde(default)]
     pub remove: bool,
+    /// Never read from a document, so that applying one cannot undo a withdrawal.
+    #[serde(skip)]
+    pub stop_sell: Option<bool>,
 }
 
 impl ItemDocument {
+    /// Names the item and changes nothing.
+    pub fn of(sku: Sku) -> Self {
+        Self { sku, name: None, price: None, stock: None, nights: None, remove: false, stop_sell: None }
+    }
+
     /// `at` is this item's path in its document, for refusals.
     pub(super) fn applied_to(&self, old: Option<&Item>, currency: Currency, at: &str) -> Result<Item, Refusal> {
         let invalid = |field: &str, why: &str| Refusal::invalid(format!("{at}.{field}"), why);
@@ -97,7 +107,8 @@ impl ItemDocument {
                 Supply::Nights(nights::edited(old, ranges, currency, at)?)
             }
         };
-        Ok(Item { name: self.name.clone().or_else(|| old?.name.clone()), price, supply })
+        let stop_sell = self.stop_sell.unwrap_or(old.is_some_and(|old| old.stop_sell));
+        Ok(Item { name: self.name.clone().or_else(|| old?.name.clone()), price, supply, stop_sell })
     }
 }
 

@@ -27,7 +27,7 @@ pub use hotel::{Hotel, search_words};
 pub use items::{Item, ItemDocument, MAX_NAME_BYTES, MAX_STOCK, Supply};
 pub use nights::{Night, NightsDocument};
 pub use pricing::{Order, OrderLine};
-pub use settings::{Admission, Buyers, Payment, SaleSettings};
+pub use settings::{Admission, Buyers, Payment, SaleSettings, within};
 pub use stripe_amounts::to_stripe;
 
 use crate::domain::{Code, Refusal, SaleId, Sku};

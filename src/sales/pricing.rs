@@ -105,6 +105,10 @@ impl Sale {
         let item = self.items.get(&line.sku);
         let item = item.ok_or_else(|| invalid("sku", &format!("this sale has no item `{}`", line.sku)))?;
         let (nights, stay) = match (item.nights(), line.stay()) {
+            (None, None) if item.stop_sell => {
+                let refusal = Code::SoldOut.because(format!("`{}` is no longer on sale", line.sku));
+                return Err(refusal.with("available", 0).with("sale_state", SaleState::Open));
+            }
             (None, None) => return Ok(item.price),
             (None, Some(_)) => return Err(invalid("check_in", "this item is not sold by the night")),
             (Some(_), None) => {

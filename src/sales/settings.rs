@@ -120,7 +120,7 @@ impl Default for Admission {
     }
 }
 
-pub(super) fn within<T: PartialOrd + std::fmt::Display>(field: &str, value: T, min: T, max: T) -> Result<(), Refusal> {
+pub fn within<T: PartialOrd + std::fmt::Display>(field: &str, value: T, min: T, max: T) -> Result<(), Refusal> {
     ensure_field(value >= min && value <= max, field, format_args!("must be from {min} to {max}"))
 }
 

@@ -73,7 +73,7 @@ pub async fn load(postgres: &PgPool, id: &SaleId) -> Result<Option<Sale>> {
     )
     .bind(id)
     .fetch(&mut *snapshot)
-    .map_ok(|(sku, name, price)| (sku, Item { name, price, supply: Supply::Nights(BTreeMap::new()) }))
+    .map_ok(|(sku, name, price)| (sku, Item { name, price, supply: Supply::Nights(BTreeMap::new()), stop_sell: false }))
     .try_collect()
     .await?;
     let mut cells = sqlx::query(
@@ -87,7 +87,7 @@ pub async fn load(postgres: &PgPool, id: &SaleId) -> Result<Option<Sale>> {
         let Some(item) = items.get_mut(&cell.sku) else { continue };
         match (&mut item.supply, cell.night) {
             (Supply::Nights(nights), Some(date)) => drop(nights.insert(date, night)),
-            (supply, _) => *supply = Supply::Goods { total: night.total },
+            _ => (item.supply, item.stop_sell) = (Supply::Goods { total: night.total }, night.stop_sell),
         }
     }
     drop(cells);
@@ -232,9 +232,10 @@ fn changed_cells<'a>(items: &[Kept<'a>]) -> Vec<(&'a Sku, Date, Night)> {
     let mut cells = Vec::new();
     for (sku, before, item) in items {
         match &item.supply {
-            _ if before.is_some_and(|before| before.supply == item.supply) => {}
+            _ if before.is_some_and(|before| before.supply == item.supply && before.stop_sell == item.stop_sell) => {}
             Supply::Goods { total } => {
-                let cell = Night { total: *total, out_of_service: 0, price: None, min_stay: 1, stop_sell: false };
+                let cell =
+                    Night { total: *total, out_of_service: 0, price: None, min_stay: 1, stop_sell: item.stop_sell };
                 cells.push((*sku, NO_NIGHT, cell));
             }
             Supply::Nights(nights) => {

@@ -1,6 +1,7 @@
 //! What stands in for production on one machine: private servers for `rushgate dev`, tests and benchmarks.
 
 pub mod crowd;
+pub mod faults;
 mod folder;
 mod postgres;
 mod process;
@@ -8,6 +9,7 @@ mod programs;
 pub mod provider;
 mod redis;
 pub mod rehearsal;
+pub mod supplier;
 
 pub use self::{
     folder::{Scratch, create_folder, kept_secret, write_private},

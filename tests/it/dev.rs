@@ -78,5 +78,9 @@ async fn dev_sells_keeps_its_data_and_leaves_no_process_behind() {
     let dev = Dev::start(folder).await;
     let sale = dev.api.get("/v1/admin/sales/demo").bearer(&key).await.expect(200);
     assert_eq!((&sale["items"][0]["sold"], &sale["items"][2]["total"]), (&json!(1), &json!(7)));
+    let watch = async || dev.api.get("/v1/admin/watches/demo").bearer(&key).await.expect(200);
+    let before = watch().await["polled_at"].take();
+    eventually("the demo watch polls its supplier", async || watch().await["polled_at"] != before).await;
+    assert!(watch().await["problem"].is_null());
     assert_eq!(dev.end_with(Signal::SIGINT, folder).await, Some(0));
 }

@@ -16,6 +16,7 @@ mod overload;
 mod payments;
 mod rehearse;
 mod service;
+mod sourcing;
 mod stock;
 mod stores;
 mod stripe_sdk;

@@ -98,7 +98,7 @@ impl<'a, 'r> Goods<'a, 'r> {
                         adjusted.add(row, "a negative stock counts as 0");
                     }
                     let price = price.map(|price| sale.settings.currency.format(price));
-                    items.push(ItemDocument { sku, name, price, stock: total, nights: None, remove: false });
+                    items.push(ItemDocument { name, price, stock: total, ..ItemDocument::of(sku) });
                 }
             }
         }

@@ -204,6 +204,6 @@ impl<'a> RoomType<'a> {
         let name = item_name(self.first, if name == self.first.text(Field::Sku) { "" } else { name })?;
         let price = lowest.map(|price| currency.format(price));
         let nights = Some(ranges).filter(|ranges| !ranges.is_empty());
-        Ok(nights.is_some().then_some(ItemDocument { sku: self.sku, name, price, stock: None, nights, remove: false }))
+        Ok(nights.is_some().then_some(ItemDocument { name, price, nights, ..ItemDocument::of(self.sku) }))
     }
 }

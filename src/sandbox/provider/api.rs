@@ -1,10 +1,9 @@
 //! The stand-in's HTTP side: Stripe's paths, authentication, parameter names and idempotency.
 
-use std::{collections::hash_map::Entry, io, sync::Arc, time::Instant};
+use std::{collections::hash_map::Entry, sync::Arc, time::Instant};
 
 use axum::{
     Router,
-    body::Body,
     extract::{Path, RawQuery, State},
     http::{HeaderMap, StatusCode, header},
     response::{IntoResponse, Response},
@@ -16,7 +15,10 @@ use super::{
     Call, Fault, Operation, SECRET_KEY, Shared,
     books::{Answer, Params, error, invalid},
 };
-use crate::http::{Json, bearer};
+use crate::{
+    http::{Json, bearer},
+    sandbox::faults::lost_reply,
+};
 
 const KEY_LIFE: SignedDuration = SignedDuration::from_hours(24);
 
@@ -119,10 +121,7 @@ async fn handle(shared: Arc<Shared>, operation: Operation, id: String, params: P
     }
     match fault {
         Some(Fault::StallsAfter(gate)) => gate.pass().await,
-        Some(Fault::LosesReply) => {
-            let dropped = async { Err::<String, _>(io::Error::from(io::ErrorKind::ConnectionReset)) };
-            return Body::from_stream(futures_util::stream::once(dropped)).into_response();
-        }
+        Some(Fault::LosesReply) => return lost_reply(),
         _ => {}
     }
     respond(answer)

@@ -3,7 +3,6 @@
 
 mod api;
 mod books;
-mod faults;
 
 use std::{collections::HashMap, sync::Arc, time::Instant};
 
@@ -16,8 +15,8 @@ use tokio_util::task::AbortOnDropHandle;
 pub use self::{
     api::parameters,
     books::{Books, Intent, Refund},
-    faults::{Fault, Faults, Gate},
 };
+pub use super::faults::{Fault, Faults, Gate};
 use crate::domain::Clock;
 
 pub const SECRET_KEY: &str = "sk_test_stand_in";
@@ -48,7 +47,7 @@ struct Shared {
     client: reqwest::Client,
     books: Mutex<Books>,
     keys: Mutex<HashMap<String, api::Remembered>>,
-    faults: Mutex<Faults>,
+    faults: Mutex<Faults<Operation>>,
     calls: Mutex<Vec<Call>>,
     /// Without it, events stay in the books.
     gateway: Mutex<Option<String>>,
@@ -107,7 +106,7 @@ impl Provider {
         self.shared.edit(edit)
     }
 
-    pub fn faults(&self) -> MutexGuard<'_, Faults> {
+    pub fn faults(&self) -> MutexGuard<'_, Faults<Operation>> {
         self.shared.faults.lock()
     }
 

@@ -1,11 +1,13 @@
-//! What can be made to go wrong at the stand-in provider.
+//! What can be made to go wrong at a stand-in for another service.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{collections::VecDeque, io, time::Duration};
 
+use axum::{
+    body::Body,
+    response::{IntoResponse, Response},
+};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use tokio_util::sync::CancellationToken;
-
-use super::Operation;
 
 #[derive(Clone, Debug)]
 pub enum Fault {
@@ -13,9 +15,9 @@ pub enum Fault {
     RateLimited,
     /// 400, and nothing is done.
     Refused,
-    /// Nothing is done, and the key replays a 500 from now on.
+    /// 500, and nothing is done. An idempotency key replays it from now on.
     BreaksBefore,
-    /// It is done, and the key replays a 500 from now on.
+    /// 500, although it is done. An idempotency key replays it from now on.
     BreaksAfter,
     /// It is done, and the connection drops in place of the answer.
     LosesReply,
@@ -47,8 +49,13 @@ impl Gate {
     }
 }
 
-#[derive(Default)]
-pub struct Faults {
+/// The answer of [`Fault::LosesReply`].
+pub(super) fn lost_reply() -> Response {
+    let dropped = async { Err::<String, _>(io::Error::from(io::ErrorKind::ConnectionReset)) };
+    Body::from_stream(futures_util::stream::once(dropped)).into_response()
+}
+
+pub struct Faults<Operation> {
     /// Every call gets a 503.
     pub down: bool,
     /// How long every call takes.
@@ -57,7 +64,13 @@ pub struct Faults {
     random: Option<(StdRng, f64)>,
 }
 
-impl Faults {
+impl<Operation> Default for Faults<Operation> {
+    fn default() -> Self {
+        Self { down: false, delay: Duration::ZERO, planned: VecDeque::new(), random: None }
+    }
+}
+
+impl<Operation: PartialEq> Faults<Operation> {
     /// For the next such call that has no fault planned yet.
     pub fn plan(&mut self, operation: Operation, fault: Fault) {
         self.planned.push_back((operation, fault));

@@ -1,0 +1,141 @@
+//! Polling, booking and cancelling against the stand-in supplier, and the pages that show the result.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use jiff::{SignedDuration, ToSpan, tz::Offset};
+use reqwest::{Client, Method, header, redirect::Policy};
+use rushgate::{
+    domain::Clock,
+    operators::{Accounts, Actor, Role},
+    platform::Stores,
+    sandbox::supplier::{Room, Supplier},
+};
+use serde_json::json;
+
+use crate::harness::{ADMIN_KEY, Bench, Server, median};
+
+const PROPERTIES: usize = 500;
+const PASSWORD: &str = "the password of the benchmark";
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// How many rooms become scarce at once, in multiples of 500
+    #[arg(long, value_delimiter = ',', default_value = "500,5000")]
+    rooms: Vec<usize>,
+
+    /// Bookings that have ended, behind the pages that are timed
+    #[arg(long, default_value_t = 100_000)]
+    history: i64,
+}
+
+pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let mut bench = Bench::start().await?;
+    for (n, &rooms) in arguments.rooms.iter().enumerate() {
+        bench.reset().await?;
+        let supplier = Supplier::start(Clock::default(), None).await?;
+        let gateway = bench.gateway(&supplier.settings("main")).await?;
+        book_and_cancel(&bench, &gateway, &supplier, rooms).await?;
+        if n + 1 == arguments.rooms.len() {
+            read_pages(&bench, &gateway, arguments.history).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn book_and_cancel(bench: &Bench, gateway: &Server, supplier: &Supplier, rooms: usize) -> anyhow::Result<()> {
+    let now = Clock::default().now();
+    let properties: Vec<String> = (0..PROPERTIES).map(|n| format!("p{n}")).collect();
+    let offer = |property: &str, name: &str| {
+        let free_cancellation_until = Some(now + SignedDuration::from_hours(240));
+        let room = Room { stock: 2, price: "100.00".to_owned(), currency: "EUR".to_owned(), free_cancellation_until };
+        supplier.books(|books| books.offer(property, name, room));
+    };
+    (0..rooms).for_each(|n| offer(&properties[n % PROPERTIES], &format!("room-{n}")));
+    gateway.put_sale("resale", &json!({ "currency": "EUR", "items": [] })).await?;
+    let check_in = Offset::UTC.to_datetime(now).date() + 30.days();
+    let watch = async |name: &str, properties: &[String]| {
+        let rule = json!({
+            "supplier": "main", "properties": properties, "check_in": check_in, "check_out": check_in + 3.days(),
+            "trigger": { "kind": "room_running_low", "peak_at_least": 1, "stock_at_most": 2 }, "poll_seconds": 3600,
+            "max_daily_bookings": 100_000, "max_holdings": 100_000, "markup_percent": 20, "resale_sale": "resale",
+        });
+        gateway.admin(Method::PUT, &format!("/v1/admin/watches/{name}"), Some(&rule)).await.map(drop)
+    };
+
+    let all_listed = format!("SELECT {rooms} - count(*) FROM bookings WHERE step = 'listed'");
+    let booking = time_until(bench, watch("all", &properties), &all_listed).await?;
+    sqlx::query("UPDATE watched SET polled_at = NULL").execute(&bench.ledger).await?;
+    let unpolled = "SELECT count(*) FROM watched WHERE polled_at IS NULL";
+    let polling = time_until(bench, watch("all", &properties), unpolled).await?;
+    let mut alone = Vec::new();
+    for name in (0..9).map(|n| format!("alone-{n}")) {
+        offer(&name, "double");
+        let listed = format!("SELECT 1 - count(*) FROM bookings WHERE watch = '{name}' AND step = 'listed'");
+        alone.push(time_until(bench, watch(&name, std::slice::from_ref(&name)), &listed).await?);
+    }
+    // As after downtime: every margin has begun at once.
+    let due =
+        "WITH due AS (UPDATE bookings SET margin_days = 20) UPDATE jobs SET run_at = now() WHERE kind = 'booking:main'";
+    let fall_due = async { Ok(sqlx::query(due).execute(&bench.ledger).await.map(drop)?) };
+    let cancelling =
+        time_until(bench, fall_due, "SELECT count(*) FROM bookings WHERE ended_at IS NULL AND NOT sold").await?;
+
+    let cancelled = supplier.books(|books| books.applications.values().filter(|it| it.status == "cancelled").count());
+    ensure!(cancelled == rooms + alone.len(), "the supplier has {cancelled} cancellations");
+    println!(
+        "{rooms} rooms: {:.0} booked and listed a second, {:.0} polls a second, one more room listed in {:.0} ms, \
+         {:.0} withdrawn and cancelled a second",
+        rooms as f64 / booking,
+        PROPERTIES as f64 / polling,
+        median(alone) * 1000.0,
+        cancelled as f64 / cancelling,
+    );
+    Ok(())
+}
+
+/// Seconds from the start of `work` until the query `left` gives 0.
+async fn time_until(bench: &Bench, work: impl Future<Output = anyhow::Result<()>>, left: &str) -> anyhow::Result<f64> {
+    let began = Instant::now();
+    work.await?;
+    while bench.number(left).await? > 0 {
+        ensure!(began.elapsed() < Duration::from_secs(300), "gave up waiting on {left}");
+        tokio::time::sleep(began.elapsed() / 50).await;
+    }
+    Ok(began.elapsed().as_secs_f64())
+}
+
+async fn read_pages(bench: &Bench, gateway: &Server, history: i64) -> anyhow::Result<()> {
+    let past = sqlx::query(
+        "INSERT INTO bookings (id, watch, supplier, property, room, check_in, check_out, guests, sale, markup_percent,
+             margin_days, pause_seconds, currency, cost, price, deadline, step, created_at, ended_at)
+         SELECT gen_random_uuid(), 'all', 'main', 'p' || n % 500, 'old-' || n, at, at + '1 day', 2, 'resale', 20,
+             2, 60, 'EUR', 10000, 12000, at, 'cancelled', at, at
+         FROM generate_series(1, $1) n, LATERAL (SELECT now() - n % 1500 * interval '1 day') past (at)",
+    );
+    past.bind(history).execute(&bench.ledger).await?;
+    sqlx::query("VACUUM ANALYZE bookings").execute(&bench.ledger).await?;
+    let stores = Stores::connect(&bench.settings("")?, Clock::default()).await?;
+    Accounts::new(&stores).add("ada", Role::Admin, PASSWORD, &Actor::Gateway("benchmark")).await?;
+    let client = Client::builder().no_proxy().redirect(Policy::none()).build()?;
+    let signed_in =
+        client.post(gateway.url("/console/login")).form(&[("name", "ada"), ("password", PASSWORD)]).send().await?;
+    let cookie = signed_in.headers().get(header::SET_COOKIE).context("signing in failed")?.to_str()?;
+    for path in [
+        "/console/suppliers",
+        "/console/suppliers/bookings?property=p7",
+        "/console/suppliers/bookings?status=failed",
+        "/v1/admin/watches/all/bookings",
+    ] {
+        let mut took = Vec::new();
+        for _ in 0..9 {
+            let request = client.get(gateway.url(path)).header(header::COOKIE, cookie).bearer_auth(ADMIN_KEY);
+            let (began, answer) = (Instant::now(), request.send().await?);
+            ensure!(answer.status().is_success(), "{path} answered {}", answer.status());
+            answer.bytes().await?;
+            took.push(began.elapsed().as_secs_f64() * 1000.0);
+        }
+        println!("{path} with {history} past bookings: {:.0} ms", median(took));
+    }
+    Ok(())
+}

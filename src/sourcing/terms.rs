@@ -1,0 +1,103 @@
+//! What a room costs, what it is resold for, and when it must be cancelled. No I/O.
+
+use jiff::{SignedDuration, Timestamp, civil::Date, tz::Offset};
+
+use crate::domain::{Currency, Money};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Terms {
+    /// For the whole stay.
+    pub cost: Money,
+    pub currency: Currency,
+    /// When free cancellation ends, if there is any.
+    pub deadline: Option<Timestamp>,
+}
+
+impl Terms {
+    /// How these terms are worse than those `polled`, if they are.
+    pub fn worse_than(self, polled: Self) -> Option<String> {
+        let money = |terms: Self| format!("{} {}", terms.currency.format(terms.cost), terms.currency.code());
+        if self.currency != polled.currency || self.cost > polled.cost {
+            return Some(format!("the price went from {} to {}", money(polled), money(self)));
+        }
+        match self.deadline {
+            None => Some("free cancellation was taken away".to_owned()),
+            Some(deadline) if self.deadline < polled.deadline => {
+                Some(format!("free cancellation was cut short, to {deadline}"))
+            }
+            Some(_) => None,
+        }
+    }
+}
+
+pub fn margin(days: u16) -> SignedDuration {
+    SignedDuration::from_hours(24 * i64::from(days))
+}
+
+/// Midnight in UTC, since a supplier does not say where a property is.
+pub fn start_of(date: Date) -> Timestamp {
+    let beyond = if date.year() < 0 { Timestamp::MIN } else { Timestamp::MAX };
+    Offset::UTC.to_timestamp(date.into()).unwrap_or(beyond)
+}
+
+/// When the margin begins. A room is not offered once its stay has begun, however late its deadline.
+pub fn cancel_at(deadline: Timestamp, days_before: u16, check_in: Date) -> Timestamp {
+    deadline.checked_sub(margin(days_before)).unwrap_or(Timestamp::MIN).min(start_of(check_in))
+}
+
+/// To the nearest minor unit, a half going up. Nothing if that is past the largest price.
+pub fn marked_up(cost: Money, percent: f64) -> Option<Money> {
+    const WHOLE: i128 = 100_000_000;
+    let markup = (percent * 1e6).round() as i128;
+    let price = (i128::from(cost.0) * (WHOLE + markup) + WHOLE / 2) / WHOLE;
+    i64::try_from(price).ok().map(Money).filter(|price| *price <= Money::MAX)
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::civil::date;
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    fn terms(cost: i64, currency: &str, day: Option<i8>) -> Terms {
+        let deadline = day.map(|day| start_of(date(2027, 3, day)));
+        Terms { cost: Money(cost), currency: currency.to_owned().try_into().unwrap(), deadline }
+    }
+
+    #[test]
+    fn two_days_before_the_fifteenth_is_the_thirteenth_but_never_after_check_in() {
+        let deadline = "2027-03-15T18:00:00+09:00".parse().unwrap();
+        assert_eq!(cancel_at(deadline, 2, date(2027, 6, 1)), "2027-03-13T18:00:00+09:00".parse().unwrap());
+        assert_eq!(cancel_at(deadline, 2, date(2027, 3, 12)).to_string(), "2027-03-12T00:00:00Z");
+    }
+
+    #[test]
+    fn any_one_worse_term_counts_whatever_else_improved() {
+        let polled = terms(100, "EUR", Some(15));
+        assert_eq!(polled.worse_than(polled), None);
+        assert_eq!(terms(99, "EUR", Some(16)).worse_than(polled), None);
+        for worse in
+            [terms(101, "EUR", Some(20)), terms(1, "EUR", Some(14)), terms(1, "EUR", None), terms(1, "USD", Some(15))]
+        {
+            assert!(worse.worse_than(polled).is_some(), "{worse:?}");
+        }
+    }
+
+    #[test]
+    fn a_markup_is_exact() {
+        assert_eq!(marked_up(Money(30_000), 20.0), Some(Money(36_000)));
+        assert_eq!(marked_up(Money(1000), 0.15), Some(Money(1002)));
+        assert_eq!(marked_up(Money(9999), 12.5), Some(Money(11_249)));
+        assert_eq!(marked_up(Money::MAX, 1.0), None);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(9), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_room_is_never_resold_under_its_cost(cost in 0..=Money::MAX.0, percent in 0.0..=1000.0) {
+            prop_assert!(marked_up(Money(cost), percent).is_none_or(|price| price.0 >= cost));
+        }
+    }
+}

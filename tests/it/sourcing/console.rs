@@ -1,0 +1,101 @@
+//! The console's pages for suppliers, in Chromium.
+
+use fantoccini::Locator;
+use rushgate::{
+    operators::{Actor, Role},
+    sandbox::{faults::Fault, supplier::Operation},
+};
+use serde_json::json;
+
+use super::{DAY, Market, POLL, text};
+use crate::harness::{Browser, eventually};
+
+const PASSWORD: &str = "correct horse battery";
+const PROPERTY: &str = "B&B <i>Sol</i> #1/2";
+
+async fn fill(browser: &Browser, fields: &[(&str, &str)]) {
+    for (name, value) in fields {
+        browser.value(&format!("document.getElementsByName({})[0].value = {}", json!(name), json!(value))).await;
+    }
+}
+
+async fn confirm(browser: &Browser, selector: &str) {
+    browser.value("window.confirm = () => true").await;
+    browser.click(selector).await;
+}
+
+#[tokio::test]
+async fn an_operator_creates_a_watch_reads_its_figures_and_cancels_a_booking() {
+    let (market, browser) = tokio::join!(Market::start(1, ""), Browser::start());
+    let accounts = &market.app().console.sessions.accounts;
+    accounts.add("ada", Role::Admin, PASSWORD, &Actor::Gateway("tests")).await.unwrap();
+    let visit = async |path: &str| browser.goto(&format!("{}/console/suppliers{path}", market.base)).await.unwrap();
+    let sign_in = async || {
+        visit("").await;
+        fill(&browser, &[("name", "ada"), ("password", PASSWORD)]).await;
+        browser.click("button.primary").await;
+    };
+    browser.resize(1280, 1000).await;
+    sign_in().await;
+    browser.sees("No watches").await;
+
+    ["Double", "Suite", "Twin"].into_iter().for_each(|room| market.offer(PROPERTY, room, market.room(2)));
+    market.offer("Alpine Lodge", "Family room", market.room(9));
+    let rule = market.rule(json!({}));
+    browser.click("a.primary").await;
+    browser.sees("What to watch").await;
+    let properties = format!("{PROPERTY}\n\n Alpine Lodge ");
+    fill(&browser, &[("watch", "w"), ("properties", &properties), ("resale_sale", "typo"), ("markup_percent", "12.5")])
+        .await;
+    fill(&browser, &[("check_in", text(&rule, "check_in")), ("check_out", text(&rule, "check_out"))]).await;
+    fill(&browser, &[("trigger.peak_at_least", "2"), ("max_daily_bookings", "10")]).await;
+    browser.click("button.primary").await;
+    browser.sees("there is no sale `typo`").await;
+    browser.screenshot("suppliers-form").await;
+    fill(&browser, &[("resale_sale", "resale")]).await;
+    browser.click("button.primary").await;
+    browser.sees("The watch w is saved").await;
+
+    market.pass(0).await;
+    market.buy(&market.bookings("w").await[0]).await;
+    market.pass(9 * DAY).await;
+    market.pass(30 * DAY).await;
+    market.supplier.faults().plan(Operation::Save, Fault::Refused);
+    market.offer(PROPERTY, "Loft", market.room(2));
+    market.offer("Alpine Lodge", "Family room", market.room(2));
+    market.pass(POLL).await;
+    market.pass(POLL).await;
+    sign_in().await;
+    browser.sees("Active 2 200.00 EUR committed Sold 1 Cancelled 2 and 1 failed Margin 12.50 EUR").await;
+    assert_eq!(browser.find_all(Locator::Css(".chart svg")).await.unwrap().len(), 4);
+    browser.screenshot("suppliers").await;
+
+    browser.find(Locator::LinkText(PROPERTY)).await.unwrap().click().await.unwrap();
+    browser.sees(&format!("Suppliers / {PROPERTY}")).await;
+    browser.screenshot("suppliers-bookings").await;
+    confirm(&browser, "button.danger").await;
+    browser.sees("asked for by ada").await;
+    market.pass(0).await;
+    browser.refresh().await.unwrap();
+    browser.sees("Cancelled at the supplier").await;
+    browser.screenshot("suppliers-booking").await;
+
+    visit("/watches/w").await;
+    browser.click("[value=last_room]").await;
+    browser.click("button.primary").await;
+    browser.sees("Last room at main").await;
+    browser.resize(390, 1700).await;
+    browser.screenshot("suppliers-phone").await;
+    visit("/watches/w").await;
+    market.put_watch("w", market.rule(json!({ "paused": true }))).await.expect(200);
+    browser.click("button.primary").await;
+    browser.sees("has changed since it was read").await;
+    confirm(&browser, "button.danger").await;
+    eventually("the watch goes", async || market.get("/v1/admin/watches/w").admin().await.status == 404).await;
+    let log = market.get("/v1/admin/changes?subject=w").admin().await.expect(200);
+    let edit = json!([{ "path": "trigger", "after": { "kind": "last_room" },
+                        "before": { "kind": "room_running_low", "peak_at_least": 2, "stock_at_most": 2 } }]);
+    assert_eq!((text(&log["changes"][2], "who"), &log["changes"][2]["changes"]), ("ada", &edit));
+    browser.finish().await;
+    market.finish().await;
+}
