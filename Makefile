@@ -1,6 +1,6 @@
 # Each target first installs the programs that it needs and that are missing.
 SERVERS := cc redis postgres
-TEST_TOOLS := $(SERVERS) openssl curl pip3 chromium chromedriver nginx caddy
+TEST_TOOLS := $(SERVERS) openssl curl pip3 chromium chromedriver nginx caddy promtool
 
 .PHONY: run test test-traefik chaos bench lint
 

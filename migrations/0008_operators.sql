@@ -61,3 +61,45 @@ CREATE TABLE chats (
     composed_at timestamptz
 );
 INSERT INTO chats (name) VALUES ('slack'), ('line');
+
+-- Running totals, so that no page counts reservations. They ride on updates that the row gets anyway.
+ALTER TABLE sales
+    ADD holds bigint NOT NULL DEFAULT 0,
+    -- Reservations that are confirmed or refunded, and the sum of their totals.
+    ADD orders bigint NOT NULL DEFAULT 0,
+    ADD takings numeric NOT NULL DEFAULT 0;
+
+-- For search. A new hold enters none of these: while it is held, `deadlines` leads to it.
+CREATE INDEX reservations_status ON reservations (sale, status, place) WHERE status <> 'held';
+CREATE INDEX reservations_reference ON reservations (reference) WHERE reference IS NOT NULL;
+CREATE INDEX reservations_payment ON reservations (payment_reference) WHERE payment_reference IS NOT NULL;
+-- A guest's name holds their first place, so that reservation needs no entry.
+CREATE INDEX reservations_buyer ON reservations (buyer) WHERE status <> 'held' AND buyer <> 'guest:' || place::text;
+
+CREATE INDEX refunds_pending ON refunds (sale) WHERE status = 'pending';
+
+-- A sale over all gateways, for each second in which something happened in it.
+CREATE TABLE samples (
+    at        timestamptz,
+    waiting   bigint NOT NULL,
+    available bigint NOT NULL,
+    held      bigint NOT NULL,
+    holds     bigint NOT NULL,
+    orders    bigint NOT NULL,
+    rate      float8 NOT NULL,
+    admitted  float8 NOT NULL,
+    p99_ms    float8 NOT NULL,
+    lag_ms    bigint NOT NULL,
+    reserves  bigint NOT NULL,
+    errors    bigint NOT NULL,
+    -- No foreign key: checking one would lock the busiest row there is.
+    sale      text COLLATE "C",
+    PRIMARY KEY (sale, at)
+);
+
+-- The erasure of a whole sale's personal details, and how far it has got.
+CREATE TABLE erasures (
+    sale        text COLLATE "C" PRIMARY KEY REFERENCES sales ON DELETE CASCADE,
+    next_place  bigint NOT NULL,
+    finished_at timestamptz
+);

@@ -1,6 +1,7 @@
 //! rushgate sells scarce stock to a crowd. `docs/architecture.md` explains the modules and the
 //! order in which they may import each other.
 
+pub mod aftercare;
 pub mod app;
 pub mod catalog;
 pub mod checkout;
@@ -11,6 +12,7 @@ pub mod doctor;
 pub mod domain;
 pub mod http;
 pub mod ledger;
+pub mod monitor;
 pub mod notify;
 pub mod operators;
 pub mod platform;

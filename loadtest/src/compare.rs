@@ -100,7 +100,7 @@ pub struct Figures {
 }
 
 impl Figures {
-    fn medians(runs: &[Self]) -> Self {
+    pub fn medians(runs: &[Self]) -> Self {
         let of = |figure: fn(&Self) -> f64| median(runs.iter().map(figure));
         Self {
             a_second: of(|run| run.a_second),
@@ -177,10 +177,15 @@ async fn holds(bench: &mut Bench, design: Design, requests: &Requests, load: Loa
 }
 
 async fn journeys(bench: &mut Bench, load: Load) -> anyhow::Result<Figures> {
-    let (server, bench) = (Design::Redis.start(bench).await?, &*bench);
-    let run = wrk::script(bench, &server, include_str!("../lua/journey.lua"), ADMIN_KEY.as_ref(), load);
+    let server = Design::Redis.start(bench).await?;
+    journeys_on(bench, &server, load).await
+}
+
+/// Whole purchases: join, reserve and confirm.
+pub async fn journeys_on(bench: &Bench, server: &Server, load: Load) -> anyhow::Result<Figures> {
+    let run = wrk::script(bench, server, include_str!("../lua/journey.lua"), ADMIN_KEY.as_ref(), load);
     let confirmed = async |_: &Outcome| Ok(bench.number("SELECT sum(sold) FROM inventory").await? as f64);
-    let figures = measure(bench, &server, &[sale_id()], run, confirmed).await?;
+    let figures = measure(bench, server, &[sale_id()], run, confirmed).await?;
     bench.command(&["audit", "bench"]).await?;
     Ok(figures)
 }

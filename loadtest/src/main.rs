@@ -4,6 +4,7 @@ mod baselines;
 mod cases;
 mod chart;
 mod compare;
+mod console;
 mod harness;
 mod open_loop;
 mod overload;
@@ -33,6 +34,10 @@ enum Command {
     /// Polling, booking and cancelling at a stand-in supplier
     Suppliers(suppliers::Arguments),
 
+    /// The console's pages on a large ledger, and what it costs a running sale
+    #[command(subcommand)]
+    Console(console::Arguments),
+
     /// Serves one of the other designs, for `compare`
     #[command(hide = true)]
     Baseline(baselines::Arguments),
@@ -50,6 +55,8 @@ async fn main() -> anyhow::Result<()> {
         Command::Overload(arguments) => overload::run(arguments).await,
 
         Command::Suppliers(arguments) => suppliers::run(arguments).await,
+
+        Command::Console(arguments) => console::run(arguments).await,
 
         Command::Baseline(arguments) => baselines::serve(arguments).await,
     }

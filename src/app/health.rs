@@ -9,6 +9,7 @@ use super::App;
 use crate::{
     config::Acknowledge,
     domain::{Code, Result},
+    monitor::Monitor,
     platform::{Batch, Batcher, Stores, telemetry},
 };
 
@@ -17,8 +18,8 @@ pub fn routes(app: &App) -> OpenApiRouter {
     OpenApiRouter::new()
         .routes(routes!(alive))
         .routes(routes!(ready))
-        .routes(routes!(metrics))
         .with_state(Arc::new(Batcher::spawn(probe)))
+        .merge(OpenApiRouter::new().routes(routes!(metrics)).with_state(app.console.monitor.clone()))
 }
 
 /// Whether the process is alive
@@ -35,8 +36,9 @@ async fn ready(State(probe): State<Arc<Batcher<Probe>>>) -> Result<&'static str>
 
 /// Metrics for Prometheus
 #[utoipa::path(get, path = "/metrics", tag = "operations", responses((status = 200, body = String)))]
-async fn metrics() -> impl IntoResponse {
-    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], telemetry::metrics().render())
+async fn metrics(State(monitor): State<Monitor>) -> impl IntoResponse {
+    let of_the_deployment = monitor.gauges().await;
+    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], telemetry::metrics().render() + &of_the_deployment)
 }
 
 /// A batch, because anyone may ask and no limit applies.

@@ -12,10 +12,12 @@ use utoipa_axum::router::OpenApiRouter;
 pub use gateway::Gateway;
 
 use crate::{
+    aftercare::Aftercare,
     catalog::{Catalog, export::Exports, rooms::Rooms},
     checkout::Checkout,
     config::Settings,
     console::Console,
+    monitor::Monitor,
     notify::alerts,
     operators::{self, Accounts, Sessions},
     platform::{Jobs, Stores, Workers},
@@ -66,14 +68,24 @@ impl App {
         let sourcing = Sourcing::start(&stores, &sales, &catalog, &jobs, &settings, workers)?;
 
         alerts::start(&settings, &stores, &jobs, workers)?;
+        let settings = Arc::new(settings);
         let console = Console {
-            sourcing: sourcing.clone(),
+            settings: settings.clone(),
             stores: stores.clone(),
             sessions: Sessions::new(Accounts::new(&stores), &settings)?,
+            sales: sales.clone(),
+            catalog: catalog.clone(),
+            exports: exports.clone(),
+            reservations: reservations.clone(),
+            checkout: checkout.clone(),
+            webhooks: webhooks.clone(),
+            monitor: Monitor::start(&stores, &sales, &waiting_room, workers),
+            aftercare: Aftercare::start(&stores, &sales, &catalog, settings.retention, &jobs, workers),
+            sourcing: sourcing.clone(),
         };
 
         Ok(Self {
-            settings: Arc::new(settings),
+            settings,
             stores,
             sales,
             catalog,
@@ -101,6 +113,7 @@ impl App {
         routes = routes.merge(self.webhooks.routes());
         routes = routes.merge(self.sourcing.routes());
         routes = routes.merge(self.console.routes()).merge(operators::log::routes(&self.stores.postgres));
+        routes = routes.merge(self.console.aftercare.routes());
         openapi::with_document(routes)
     }
 }

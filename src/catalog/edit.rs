@@ -10,7 +10,7 @@ use sqlx::PgConnection;
 
 use super::{Catalog, Progress, Stage};
 use crate::{
-    domain::{Cell, Code, Failure, Result, SaleId},
+    domain::{Cell, Code, Failure, Result, SaleId, ensure_field},
     operators::log::Deed,
     platform::uninterrupted,
     sales::{Change, Sale, SaleDocument, store},
@@ -40,9 +40,18 @@ pub struct EditOptions {
     pub if_version: Option<Vec<i64>>,
     /// Refuses to create the sale.
     pub must_exist: bool,
+    /// Refuses to update the sale.
+    pub must_be_new: bool,
     /// Checks everything and writes nothing.
     pub dry_run: bool,
     pub progress: Progress,
+}
+
+impl EditOptions {
+    /// For an edit that was worked out from this version of the sale.
+    pub fn at(version: i64) -> Self {
+        Self { if_version: Some(vec![version]), must_exist: true, ..Self::default() }
+    }
 }
 
 pub struct Applied {
@@ -91,6 +100,7 @@ impl Catalog {
             Some(live) => Some(live.current().await?),
             None => None,
         };
+        ensure_field(old.is_none() || !options.must_be_new, "id", format_args!("there already is a sale `{id}`"))?;
         let version = old.as_ref().map(|old| old.version);
         if options.if_version.as_ref().is_some_and(|expected| !version.is_some_and(|at| expected.contains(&at))) {
             let detail = "the sale has changed since it was read; read it again and repeat the edit";

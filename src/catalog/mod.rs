@@ -4,16 +4,19 @@ mod calendar;
 mod edit;
 pub mod export;
 pub mod import;
+mod listing;
 pub mod overbook;
 mod overview;
 mod progress;
 pub mod rooms;
 mod routes;
+mod shortcuts;
 
 use utoipa_axum::router::OpenApiRouter;
 
 pub use calendar::{Calendar, CalendarNight, DateRange, RoomCalendar};
 pub use edit::{Applied, EditOptions, Source};
+pub use listing::{ListedSale, SaleFilter, SalePage};
 pub use overview::{ItemOverview, Overview};
 pub use progress::{Progress, Stage};
 
@@ -41,6 +44,7 @@ impl Catalog {
             .layer(axum::Extension(room))
             .merge(import::routes())
             .merge(calendar::routes())
+            .merge(listing::routes())
             .with_state(self.clone())
     }
 }

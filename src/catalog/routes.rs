@@ -21,7 +21,7 @@ use crate::{
 };
 
 pub fn routes() -> OpenApiRouter<Catalog> {
-    OpenApiRouter::new().routes(routes!(read_sale, put_sale)).routes(routes!(tune_admission))
+    OpenApiRouter::new().routes(routes!(read_sale, put_sale)).routes(routes!(tune_admission)).routes(routes!(copy_sale))
 }
 
 /// Read a sale's settings, stock and line
@@ -53,6 +53,22 @@ async fn put_sale(
     ensure_field(members.remove("id").is_none_or(|named| named == id.as_str()), "id", "differs from the path")?;
     let applied = catalog.apply(&id, SaleDocument::parse(members)?, preconditions(&headers)).await?;
     shown(&catalog, &room, &id, if applied.created { StatusCode::CREATED } else { StatusCode::OK }).await
+}
+
+#[derive(serde::Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct CopyRequest {
+    /// The new sale's.
+    id: SaleId,
+}
+
+/// Copy a sale's settings and totals into a new draft
+#[utoipa::path(post, path = "/v1/admin/sales/{sale}/clone", tag = "admin", params(("sale" = SaleId, Path)),
+    request_body = CopyRequest, responses((status = 201, body = Overview)))]
+async fn copy_sale(State(catalog): State<Catalog>, Path(from): Path<SaleId>, body: Body) -> Result<Response> {
+    let CopyRequest { id } = http::json_body(body, http::SMALL_BODY_BYTES).await?;
+    catalog.copy(&from, &id).await?;
+    Ok((StatusCode::CREATED, Json(catalog.overview(&id).await?)).into_response())
 }
 
 /// Any admission settings, and whether the line is paused.

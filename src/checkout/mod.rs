@@ -3,6 +3,7 @@
 mod account;
 mod backlog;
 mod cues;
+mod outstanding;
 mod pay;
 mod payment;
 mod refund;
@@ -21,6 +22,7 @@ use utoipa_axum::router::OpenApiRouter;
 
 use self::{account::Account, stripe::Stripe};
 pub use self::{
+    outstanding::{Outstanding, outstanding},
     pay::{CheckoutRequest, Paid},
     refund::RefundRequest,
     statement::{PaymentLine, Receipt, RefundLine, Statement},

@@ -16,6 +16,7 @@ use super::{
 use crate::{
     domain::{Code, Currency, IdempotencyKey, Money, Place, Refusal, ReservationId, Result, SaleId, ensure_field},
     ledger::{self, Action, Reservation, Target, effects},
+    operators::{Actor, log::Deed},
     platform::PATIENCE,
     sales::to_stripe,
 };
@@ -62,6 +63,7 @@ impl Checkout {
     /// A repeat changes nothing. Without a key, the same amount as before counts as a repeat.
     pub async fn refund(
         &self,
+        by: &Actor,
         sale: &SaleId,
         id: ReservationId,
         request: &RefundRequest,
@@ -113,6 +115,13 @@ impl Checkout {
         .bind(moves_money)
         .execute(&mut *transaction)
         .await?;
+        let so_far = Money(earlier.iter().filter(|refund| refund.stands()).map(|refund| refund.amount.0).sum());
+        let deed = Deed::new("refunded an order").in_sale(sale).to(id);
+        let deed = deed.changed("refunded", currency.format(so_far), currency.format(Money(so_far.0 + amount.0)));
+        let deed = deed.changed("status", account.hold.status, refunded.status);
+        deed.changed("restocked", account.hold.restocked, refunded.restocked)
+            .record(&mut *transaction, by, now)
+            .await?;
         effects::wake_payments(&mut *transaction, sale, moves_money.then_some(place).as_slice(), now).await?;
         transaction.commit().await?;
         self.0.jobs.nudge(effects::PAYMENT_JOB);

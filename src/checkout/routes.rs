@@ -14,6 +14,7 @@ use super::{Checkout, CheckoutRequest, RefundRequest, Statement};
 use crate::{
     domain::{ReservationId, Result, SaleId},
     http::{self, Json, Path},
+    operators::Actor,
     reservations::{AdminView, View},
 };
 
@@ -89,7 +90,7 @@ async fn refund(
     body: Body,
 ) -> Result<Response> {
     let key = headers.contains_key("idempotency-key").then(|| http::idempotency_key(&headers)).transpose()?;
-    this.refund(&sale, id, &http::json_body(body, http::SMALL_BODY_BYTES).await?, key.as_ref()).await?;
+    this.refund(&Actor::Api, &sale, id, &http::json_body(body, http::SMALL_BODY_BYTES).await?, key.as_ref()).await?;
     read_payments(State(this), Path((sale, id))).await
 }
 

@@ -16,7 +16,7 @@ use crate::{
     catalog::{
         Catalog, Progress, Stage,
         export::{Export, Exports},
-        import::{ImportOptions, Imported, MAX_FILE_BYTES, Remark},
+        import::{ImportOptions, Imported, MAX_FILE_BYTES},
     },
     config::Settings,
     domain::SaleId,
@@ -68,8 +68,8 @@ pub async fn import(settings: &Settings, arguments: ImportArguments) -> anyhow::
         println!("columns not used: {}", account.ignored_columns.join(", ").replace(char::is_control, " "));
     }
     for (verb, remarks) in [("skipped", account.skipped), ("adjusted", account.adjusted)] {
-        for Remark { reason, rows } in remarks {
-            println!("{verb} {}: {reason}", row_list(&rows, if dry_run { usize::MAX } else { RUNS_SHOWN }));
+        for remark in remarks {
+            println!("{verb} {}: {}", remark.row_list(if dry_run { usize::MAX } else { RUNS_SHOWN }), remark.reason);
         }
     }
     super::sale::report(&applied, dry_run);
@@ -88,20 +88,6 @@ async fn draw(bar: ProgressBar, progress: Progress) {
             Stage::Writing => "writing",
         });
     }
-}
-
-/// Such as `rows 4, 9-12`.
-fn row_list(rows: &[u32], max_runs: usize) -> String {
-    let runs = rows.chunk_by(|row, next| row + 1 == *next).map(|run| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => run[0].to_string(),
-    });
-    let mut runs: Vec<String> = runs.collect();
-    if runs.len() > max_runs {
-        runs.truncate(max_runs);
-        runs.push(format!("and more, {} in all (--dry-run lists them)", rows.len()));
-    }
-    format!("{} {}", if rows.len() == 1 { "row" } else { "rows" }, runs.join(", "))
 }
 
 pub async fn export(settings: &Settings, ExportArguments { what, sale }: ExportArguments) -> anyhow::Result<ExitCode> {

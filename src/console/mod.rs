@@ -6,30 +6,66 @@
 
 mod accounts;
 mod assets;
+mod attention;
+mod booking;
 pub mod chart;
+mod controls;
 mod cookies;
 mod guard;
+mod history;
+mod import;
+mod live;
+mod nights;
 mod pages;
+mod reservation;
+mod sales;
+mod search;
+mod settings;
 mod sign_in;
 mod sourcing;
+mod system;
 pub mod text;
 mod viewer;
+mod wrap_up;
+
+use std::sync::Arc;
 
 use axum::middleware;
 use utoipa_axum::router::OpenApiRouter;
 
 pub use self::{
-    pages::{Form, Pages, done, html},
+    pages::{Form, Pages, done, html, link},
     viewer::Viewer,
 };
-use crate::{operators::Sessions, platform::Stores, sourcing::Sourcing};
+use crate::{
+    aftercare::Aftercare,
+    catalog::{Catalog, export::Exports},
+    checkout::Checkout,
+    config::Settings,
+    monitor::Monitor,
+    operators::Sessions,
+    platform::Stores,
+    reconciler::LiveSales,
+    reservations::Reservations,
+    sourcing::Sourcing,
+    webhooks::Webhooks,
+};
 
 /// What the pages call.
 #[derive(Clone)]
 pub struct Console {
+    pub settings: Arc<Settings>,
     pub stores: Stores,
     pub sessions: Sessions,
     pub sourcing: Sourcing,
+    pub sales: LiveSales,
+    pub catalog: Catalog,
+    pub exports: Exports,
+    pub reservations: Reservations,
+    pub checkout: Checkout,
+    pub webhooks: Webhooks,
+    pub monitor: Monitor,
+    pub aftercare: Aftercare,
 }
 
 impl Console {
@@ -37,6 +73,10 @@ impl Console {
         let mut pages = OpenApiRouter::new();
         pages = pages.merge(accounts::routes());
         pages = pages.merge(sourcing::routes());
+        pages = pages.merge(sales::routes()).merge(settings::routes()).merge(nights::routes()).merge(import::routes());
+        pages = pages.merge(live::routes()).merge(controls::routes()).merge(wrap_up::routes());
+        pages = pages.merge(search::routes()).merge(reservation::routes()).merge(booking::routes());
+        pages = pages.merge(attention::routes()).merge(history::routes()).merge(system::routes());
         pages = pages.merge(sign_in::routes());
         pages = pages.merge(assets::routes());
         pages.layer(middleware::from_fn_with_state(self.clone(), guard::guard)).with_state(self.clone())

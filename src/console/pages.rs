@@ -8,7 +8,7 @@ use axum::{
     response::{Html, IntoResponse, Response},
     routing::{self, MethodRouter},
 };
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 use utoipa::openapi::{
     ObjectBuilder, Paths, Required, ResponseBuilder, Type,
     path::{HttpMethod, OperationBuilder, ParameterBuilder, ParameterIn},
@@ -73,6 +73,11 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Form<T> {
 
 pub fn html(page: &impl Template) -> Result<Response> {
     Ok(Html(page.render().map_err(Failure::permanent)?).into_response())
+}
+
+/// The address of a page with these parameters.
+pub fn link(path: &str, query: impl Serialize) -> Result<String> {
+    Ok(format!("{path}?{}", serde_urlencoded::to_string(query).map_err(Failure::permanent)?))
 }
 
 /// Goes on to the page `to`, which shows `notice`.

@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub use crate::notify::alerts::heading;
+use crate::{domain::Money, sales::Sale};
 
 /// A count or a decimal amount, with its thousands apart.
 pub fn number(number: impl Display) -> String {
@@ -13,6 +14,12 @@ pub fn number(number: impl Display) -> String {
     let (start, end) = (usize::from(text.starts_with('-')), text.find('.').unwrap_or(text.len()));
     let comma = |at: usize| (at > start && at < end && (end - at).is_multiple_of(3)).then_some(',');
     text.char_indices().flat_map(|(at, digit)| comma(at).into_iter().chain([digit])).collect()
+}
+
+/// An amount in a sale's currency, such as "1,200.00 EUR".
+pub fn money(sale: &Sale, amount: &Money) -> String {
+    let currency = sale.settings.currency;
+    format!("{} {}", number(currency.format(*amount)), currency.code())
 }
 
 /// A measurement, with decimals only where they matter.

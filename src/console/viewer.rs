@@ -42,6 +42,13 @@ impl Viewer {
         at.to_zoned(self.zone.clone()).strftime("%-d %b %Y, %H:%M:%S %Z").to_string()
     }
 
+    /// Whether this is the page, or one of the pages, that a tab named `segment` leads to.
+    pub fn on(&self, segment: &str) -> bool {
+        let mut segments = self.path.split('/').skip(2);
+        let first = segments.next();
+        (if first == Some("sales") { segments.nth(1) } else { first }).unwrap_or_default() == segment
+    }
+
     /// The `aria-current` of a link to the part of the console under `path`.
     pub fn under(&self, path: &str) -> bool {
         self.path.starts_with(path)

@@ -119,6 +119,10 @@ impl BuyerId {
         Self(format_compact!("{}{}", Self::GUEST_PREFIX, first.0))
     }
 
+    pub fn first_place(&self) -> Option<Place> {
+        self.0.strip_prefix(Self::GUEST_PREFIX)?.parse().ok().map(Place)
+    }
+
     pub fn is_guest(&self) -> bool {
         self.0.starts_with(Self::GUEST_PREFIX)
     }

@@ -10,8 +10,12 @@ use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 
 use crate::config::{Limits, Network};
 
+/// Each costs a password hash, so one address must not be able to keep operators out with them.
+const SIGN_INS: Quota = Quota::per_minute(NonZeroU32::new(30).unwrap());
+
 pub struct AddressLimit {
     limiter: Option<DefaultKeyedRateLimiter<IpAddr>>,
+    sign_ins: DefaultKeyedRateLimiter<IpAddr>,
     trusted_proxies: Vec<Network>,
 }
 
@@ -19,16 +23,20 @@ impl AddressLimit {
     pub fn new(limits: &Limits) -> Self {
         let limiter =
             NonZeroU32::new(limits.per_address_per_second).map(|rate| RateLimiter::keyed(Quota::per_second(rate)));
-        Self { limiter, trusted_proxies: limits.trusted_proxies.clone() }
+        Self { limiter, sign_ins: RateLimiter::keyed(SIGN_INS), trusted_proxies: limits.trusted_proxies.clone() }
     }
 
     pub fn allows(&self, peer: IpAddr, headers: &HeaderMap) -> bool {
         self.limiter.as_ref().is_none_or(|limiter| limiter.check_key(&subscriber(self.client(peer, headers))).is_ok())
     }
 
+    pub fn allows_sign_in(&self, peer: IpAddr, headers: &HeaderMap) -> bool {
+        self.limiter.is_none() || self.sign_ins.check_key(&subscriber(self.client(peer, headers))).is_ok()
+    }
+
     /// Frees the addresses that are back to a full allowance.
     pub fn forget_quiet(&self) {
-        if let Some(limiter) = &self.limiter {
+        for limiter in self.limiter.iter().chain([&self.sign_ins]) {
             limiter.retain_recent();
             limiter.shrink_to_fit();
         }
@@ -64,7 +72,7 @@ mod tests {
     #[test]
     fn forwarded_addresses_are_believed_only_from_trusted_proxies_and_from_the_right() {
         let trusted_proxies = vec!["10.0.0.0/8".to_owned().try_into().unwrap()];
-        let limit = AddressLimit { limiter: None, trusted_proxies };
+        let limit = AddressLimit { limiter: None, sign_ins: RateLimiter::keyed(SIGN_INS), trusted_proxies };
         let mut headers = HeaderMap::new();
         headers.insert("x-forwarded-for", "192.0.2.1, 192.0.2.2, 10.0.0.2".parse().unwrap());
         let client = |peer: &str| limit.client(peer.parse().unwrap(), &headers).to_string();

@@ -84,6 +84,11 @@ impl Door {
             Ok(())
         } else if !self.addresses.allows(peer, request.headers()) {
             Err(Code::RateLimited.because("too many requests from this address"))
+        } else if path == "/console/login"
+            && request.method() == "POST"
+            && !self.addresses.allows_sign_in(peer, request.headers())
+        {
+            Err(Code::RateLimited.because("too many sign-ins from this address"))
         } else if for_admins {
             Err(Code::InvalidToken.because("this call needs the admin key as its Bearer token"))
         } else {

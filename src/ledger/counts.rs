@@ -69,8 +69,25 @@ pub async fn of_cells<'a>(
 pub async fn items(postgres: &PgPool, sale: &SaleId) -> Result<BTreeMap<Sku, Counts>> {
     let query = "SELECT sku, sum(total) AS total, sum(reserved) AS reserved, sum(sold) AS sold
                  FROM inventory WHERE sale = $1 GROUP BY sku";
-    let item = |row: PgRow| Ok((row.try_get("sku")?, Counts::from_row(&row)?));
-    Ok(sqlx::query(query).bind(sale).try_map(item).fetch(postgres).try_collect().await?)
+    Ok(sqlx::query(query).bind(sale).try_map(item_counts).fetch(postgres).try_collect().await?)
+}
+
+/// As [`items`], for a few of them.
+pub async fn of_items(postgres: &PgPool, sale: &SaleId, skus: &[&Sku]) -> Result<BTreeMap<Sku, Counts>> {
+    let query = "SELECT wanted.sku, i.* FROM unnest($2) AS wanted (sku), LATERAL (
+                     SELECT sum(total) AS total, sum(reserved) AS reserved, sum(sold) AS sold
+                     FROM inventory WHERE sale = $1 AND sku = wanted.sku HAVING count(*) > 0) i";
+    Ok(sqlx::query(query).bind(sale).bind(skus).try_map(item_counts).fetch(postgres).try_collect().await?)
+}
+
+pub async fn in_all(postgres: impl PgExecutor<'_>, sale: &SaleId) -> Result<Counts> {
+    let query = "SELECT coalesce(sum(total), 0) AS total, coalesce(sum(reserved), 0) AS reserved, coalesce(sum(sold), 0) AS sold
+                 FROM inventory WHERE sale = $1";
+    Ok(sqlx::query_as(query).bind(sale).fetch_one(postgres).await?)
+}
+
+fn item_counts(row: PgRow) -> sqlx::Result<(Sku, Counts)> {
+    Ok((row.try_get("sku")?, Counts::from_row(&row)?))
 }
 
 /// What `reserved` and `sold` should be in each cell, by the reservations.

@@ -10,6 +10,7 @@ macro_rules! takes_stock {
     };
 }
 
+mod anonymise;
 pub mod contacts;
 pub mod counts;
 pub mod deadlines;
@@ -19,9 +20,11 @@ mod lease;
 mod record;
 mod reservation;
 pub mod rows;
+pub mod search;
 mod transition;
 mod write;
 
+pub use anonymise::anonymise;
 pub use lease::Lease;
 pub use record::{Recorded, record};
 pub use reservation::{Reservation, Status, Step};

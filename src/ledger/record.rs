@@ -187,7 +187,7 @@ impl<'a> Batch<'a> {
                      SELECT total - reserved FROM inventory
                      WHERE sale = $1 AND sku = wanted.sku AND night = wanted.night), 0)) AS fits
              ), moved AS (
-                 UPDATE sales SET journal_seq = $4, journal_link = $5
+                 UPDATE sales SET journal_seq = $4, journal_link = $5, holds = holds + cardinality($9::int8[])
                  WHERE id = $1 AND journal_link = $2 AND version = $3 AND (SELECT fits FROM checked)
                  RETURNING 1
              ), taken AS (

@@ -64,7 +64,12 @@ impl Reservation {
 
     /// Whether its units count in `sold`.
     pub fn is_sold(&self) -> bool {
-        matches!(self.status, Status::Confirmed | Status::Refunded) && !self.restocked
+        self.is_order() && !self.restocked
+    }
+
+    /// Whether it was paid for, whatever was refunded since.
+    pub fn is_order(&self) -> bool {
+        matches!(self.status, Status::Confirmed | Status::Refunded)
     }
 
     /// Its history from the moment that it was taken.

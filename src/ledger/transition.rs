@@ -22,6 +22,10 @@ pub enum Action {
     Cancel,
     /// Does nothing before the deadline, or after the hold has ended.
     Expire,
+    /// Moves an earlier deadline out to `until`. Does nothing after the hold has ended.
+    Extend {
+        until: Timestamp,
+    },
     /// Confirms, but the shop hears of it only once the money is `Captured`.
     Authorised {
         payment_reference: String,
@@ -51,7 +55,11 @@ impl Reservation {
             (Action::GiveUp { buyer }, _) if *buyer != self.buyer => return Err(Self::not_found()),
 
             (Action::Expire, Held | Paying) if self.expires_at <= now => self.enter(Expired, "its time ran out", now),
-            (Action::Expire, _) | (Action::BeginPayment { .. }, Paying) => {}
+            (Action::Extend { until }, Held | Paying) if self.expires_at < *until => {
+                self.expires_at = *until;
+                self.enter(self.status, "the seller gave it more time", now);
+            }
+            (Action::Expire | Action::Extend { .. }, _) | (Action::BeginPayment { .. }, Paying) => {}
             (Action::GiveUp { .. } | Action::Cancel, Cancelled) => {}
             (
                 Action::Confirm { payment_reference } | Action::Authorised { payment_reference },

@@ -113,7 +113,10 @@ async fn save_counters(
     changed: &[[Reservation; 2]],
 ) -> Result<i64> {
     let (mut freed, mut sold, mut buyers) = (BTreeMap::<Cell, i64>::new(), BTreeMap::new(), Vec::new());
+    let (mut orders, mut takings) = (0, 0);
     for [before, after] in changed {
+        let ordered = i64::from(after.is_order()) - i64::from(before.is_order());
+        (orders, takings) = (orders + ordered, takings + i128::from(ordered * after.cart.total().0));
         // No action takes stock: only the reserve script may.
         if before.takes_stock() && !after.takes_stock() {
             after.cart.add_cells(1, &mut freed);
@@ -135,7 +138,8 @@ async fn save_counters(
     let given =
         (head.loaded && !freed.is_empty()).then(|| Return { cells: freed.clone().into_iter().collect(), buyers });
     let saved = sqlx::query(
-        "WITH sale AS (UPDATE sales SET unsold = unsold - $6, returns_seq = $7 WHERE id = $1),
+        "WITH sale AS (UPDATE sales SET unsold = unsold - $6, returns_seq = $7,
+                           orders = orders + $9, takings = takings + $10::numeric WHERE id = $1),
               given AS (INSERT INTO returns SELECT $1, $7, $8 WHERE $8 IS NOT NULL)
          UPDATE inventory i SET reserved = reserved - change.freed, sold = i.sold + change.sold
          FROM unnest($2, $3, $4, $5) AS change (sku, night, freed, sold)
@@ -148,7 +152,9 @@ async fn save_counters(
     .bind(sells)
     .bind(sold)
     .bind(head.returns_seq + i64::from(given.is_some()))
-    .bind(given.map(Json));
+    .bind(given.map(Json))
+    .bind(orders)
+    .bind(takings.to_string());
     expect_rows(saved.execute(transaction).await?.rows_affected(), count).map(|()| sold)
 }
 

@@ -12,15 +12,17 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{AdminView, Booking, Reservations};
+use super::{AdminView, Booking, Extended, Reservations};
 use crate::{
-    domain::{BuyerId, Contact, Refusal, ReservationId, Result, SaleId, check_text, ensure_field},
+    domain::{BuyerId, Contact, ReservationId, Result, SaleId, ensure_field},
     http::{self, Json, Path, Query},
-    ledger::{Action, Reservation, Status, contacts, rows},
+    ledger::{
+        Action, Reservation, Status,
+        search::{By, Search},
+    },
+    operators::Actor,
     sales::{Order, OrderLine, Payment, Sale},
 };
-
-const MAX_PAGE: u16 = 1000;
 
 type Named = Path<(SaleId, ReservationId)>;
 
@@ -31,6 +33,7 @@ pub fn routes() -> OpenApiRouter<Reservations> {
         .routes(routes!(begin_payment))
         .routes(routes!(confirm))
         .routes(routes!(cancel))
+        .routes(routes!(extend_holds))
 }
 
 async fn shown(this: &Reservations, (row, sale): (Reservation, Arc<Sale>)) -> Result<Response> {
@@ -50,10 +53,12 @@ async fn changed(this: &Reservations, (row, sale): (Reservation, Arc<Sale>)) -> 
 #[into_params(parameter_in = Query)]
 struct ListQuery {
     status: Option<Status>,
-    buyer: Option<BuyerId>,
-    /// Of the contact, in any letter case.
+    /// An id, or any of the next four. Give at most one of the five.
+    q: Option<String>,
+    reference: Option<String>,
+    buyer: Option<String>,
     email: Option<String>,
-    /// The PaymentIntent of any attempt to pay.
+    /// The shop's reference, or the provider's id of any payment or refund.
     payment: Option<String>,
     /// The `next` of the page before.
     after: Option<ReservationId>,
@@ -76,22 +81,17 @@ async fn list_reservations(
     Path(sale): Path<SaleId>,
     Query(query): Query<ListQuery>,
 ) -> Result<Response> {
-    let limit = query.limit.unwrap_or(100);
-    ensure_field((1..=MAX_PAGE).contains(&limit), "limit", format_args!("must be from 1 to {MAX_PAGE}"))?;
-    for (field, text) in [("email", &query.email), ("payment", &query.payment)] {
-        text.iter().try_for_each(|text| check_text(text, 255)).map_err(|why| Refusal::invalid(field, why))?;
-    }
-    let live = this.0.sales.get(&sale).await?;
-    // Without Redis, the ledger's rows are still worth showing.
-    _ = live.flush().await;
-    let (filter, after) = (
-        rows::Filter { status: query.status, buyer: query.buyer, email: query.email, payment: query.payment },
-        query.after.map(|id| id.place()),
-    );
-    let mut rows = rows::page(&this.0.stores.postgres, &sale, &filter, after, limit + 1).await?;
-    let more = rows.len() > limit.into();
-    rows.truncate(limit.into());
-    let sale = live.sale();
+    let ListQuery { status, q, reference, buyer, email, payment, after, limit } = query;
+    let clues =
+        [(By::Anything, q), (By::Reference, reference), (By::Buyer, buyer), (By::Email, email), (By::Payment, payment)];
+    let mut clues = clues.into_iter().filter_map(|(by, text)| Some((by, text?)));
+    let clue = clues.next();
+    ensure_field(clues.next().is_none(), "q", "give only one of q, reference, buyer, email and payment")?;
+    let (after, limit) = (after.map(|id| (sale.clone(), id.place())), limit.unwrap_or(100));
+    let matches =
+        this.search(Search { sale: Some(sale.clone()), clue, status, after, newest_first: false, limit }).await?;
+    let (rows, more): (Vec<_>, _) = (matches.found.into_iter().map(|found| found.row).collect(), matches.more);
+    let sale = this.0.sales.get(&sale).await?.sale();
     let reservations = this.admin_views(&rows, &sale).await?;
     Ok(Json(ReservationPage { reservations, next: rows.last().filter(|_| more).map(|row| row.id) }).into_response())
 }
@@ -117,9 +117,7 @@ async fn book(
 ) -> Result<impl IntoResponse> {
     let key = http::idempotency_key(&headers)?;
     let BookRequest { items, buyer, contact } = http::json_body(body, http::SMALL_BODY_BYTES).await?;
-    let contact = contact.map(|contact| contact.checked(&[])).transpose()?;
-    let booked = this.book(&sale, Booking { key, order: Order::new(items)?, buyer }).await?;
-    contacts::save(&this.0.stores.postgres, &sale, contact.iter().map(|it| (booked.0.id.place(), it))).await?;
+    let booked = this.book_as(&Actor::Api, &sale, Booking { key, order: Order::new(items)?, buyer }, contact).await?;
     Ok((StatusCode::CREATED, shown(&this, booked).await?))
 }
 
@@ -154,7 +152,6 @@ struct ConfirmRequest {
     responses((status = 200, body = AdminView)))]
 async fn confirm(State(this): State<Reservations>, Path((sale, id)): Named, body: Body) -> Result<Response> {
     let ConfirmRequest { payment_reference } = http::json_body(body, http::SMALL_BODY_BYTES).await?;
-    check_text(&payment_reference, 255).map_err(|why| Refusal::invalid("payment_reference", why))?;
     changed(&this, this.confirm(&sale, id, payment_reference).await?).await
 }
 
@@ -162,5 +159,24 @@ async fn confirm(State(this): State<Reservations>, Path((sale, id)): Named, body
 #[utoipa::path(post, path = "/v1/admin/sales/{sale}/reservations/{id}/cancel", tag = "admin",
     params(("sale" = SaleId, Path), ("id" = ReservationId, Path)), responses((status = 200, body = AdminView)))]
 async fn cancel(State(this): State<Reservations>, Path((sale, id)): Named) -> Result<Response> {
-    changed(&this, this.change(&sale, id, Action::Cancel).await?).await
+    changed(&this, this.change_as(Some(&Actor::Api), &sale, id, Action::Cancel).await?).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct ExtendRequest {
+    /// From now, up to a day.
+    seconds: u32,
+}
+
+/// Give every live hold more time, as during a payment outage
+#[utoipa::path(post, path = "/v1/admin/sales/{sale}/extend-holds", tag = "admin", params(("sale" = SaleId, Path)),
+    request_body = ExtendRequest, responses((status = 200, body = Extended)))]
+async fn extend_holds(
+    State(this): State<Reservations>,
+    Path(sale): Path<SaleId>,
+    body: Body,
+) -> Result<Json<Extended>> {
+    let ExtendRequest { seconds } = http::json_body(body, http::SMALL_BODY_BYTES).await?;
+    this.extend_holds(&Actor::Api, &sale, seconds).await.map(Json)
 }

@@ -6,8 +6,12 @@ use jiff::SignedDuration;
 
 use super::Reservations;
 use crate::{
-    domain::{Code, Failure, ReservationId, Result, SaleId},
+    domain::{Code, Failure, Refusal, ReservationId, Result, SaleId, check_text},
     ledger::{self, Action, Answer, Reservation, Status, Target},
+    operators::{
+        Actor,
+        log::{self, Deed},
+    },
     platform::{Batch, Stores},
     reconciler::LiveSale,
     sales::Sale,
@@ -19,14 +23,25 @@ pub struct Changes {
 }
 
 impl Batch for Changes {
-    type Item = (Target, Action);
+    /// With whom to log it against. Routine changes are only in the reservation's own history.
+    type Item = ((Target, Action), Option<Actor>);
     type Output = Answer;
     const NAME: &'static str = "change_status";
     const MAX_ITEMS: usize = 1024;
 
-    async fn run(&mut self, actions: Vec<(Target, Action)>) -> Result<Vec<Answer>> {
-        let mut transaction = self.stores.postgres.begin().await?;
-        let answers = ledger::apply(&mut transaction, &self.live.id, self.stores.clock.now(), &actions).await?;
+    async fn run(&mut self, items: Vec<Self::Item>) -> Result<Vec<Answer>> {
+        let (actions, actors): (Vec<_>, Vec<_>) = items.into_iter().unzip();
+        let (mut transaction, sale) = (self.stores.postgres.begin().await?, &self.live.id);
+        let now = self.stores.clock.now();
+        let answers = ledger::apply(&mut transaction, sale, now, &actions).await?;
+        let deeds = answers.iter().zip(&actors).filter_map(|(answer, by)| {
+            let (by, row) = (by.as_ref()?, answer.as_ref().ok()?);
+            // A repeat has added no step.
+            let [before, after] = row.whole_history().last_chunk().filter(|[_, last]| last.at == now)?.clone();
+            let deed = Deed::new("changed a reservation").in_sale(sale).to(row.id);
+            Some((deed.changed("status", before.status, after.status), by))
+        });
+        log::record_all(&mut *transaction, &deeds.collect::<Vec<_>>(), now).await?;
         transaction.commit().await?;
         Ok(answers)
     }
@@ -35,12 +50,23 @@ impl Batch for Changes {
 impl Reservations {
     /// Applies one action. Stock that it frees is on sale again by the time that it answers, if Redis is there.
     pub async fn change(&self, sale: &SaleId, id: ReservationId, action: Action) -> Result<(Reservation, Arc<Sale>)> {
+        self.change_as(None, sale, id, action).await
+    }
+
+    /// As [`Self::change`], and logs it if it is `by` someone.
+    pub async fn change_as(
+        &self,
+        by: Option<&Actor>,
+        sale: &SaleId,
+        id: ReservationId,
+        action: Action,
+    ) -> Result<(Reservation, Arc<Sale>)> {
         let desk = self.desk(sale).await?;
-        let mut answer = desk.changes.call((Target::Id(id), action.clone())).await?;
+        let mut answer = desk.changes.call(((Target::Id(id), action.clone()), by.cloned())).await?;
         if answer.as_ref().is_err_and(|refusal| refusal.code == Code::NotFound) {
             // It may still be in the journal.
             desk.live.flush().await?;
-            answer = desk.changes.call((Target::Id(id), action)).await?;
+            answer = desk.changes.call(((Target::Id(id), action), by.cloned())).await?;
         }
         let row = answer?;
         if !row.takes_stock() {
@@ -61,9 +87,21 @@ impl Reservations {
         id: ReservationId,
         payment_reference: String,
     ) -> Result<(Reservation, Arc<Sale>)> {
+        self.confirm_as(None, sale, id, payment_reference).await
+    }
+
+    /// As [`Self::confirm`], and logs it if it is `by` someone.
+    pub async fn confirm_as(
+        &self,
+        by: Option<&Actor>,
+        sale: &SaleId,
+        id: ReservationId,
+        payment_reference: String,
+    ) -> Result<(Reservation, Arc<Sale>)> {
+        check_text(&payment_reference, 255).map_err(|why| Refusal::invalid("payment_reference", why))?;
         let action = Action::Confirm { payment_reference };
         for _ in 0..3 {
-            let ended = match self.change(sale, id, action.clone()).await {
+            let ended = match self.change_as(by, sale, id, action.clone()).await {
                 Err(failure) if failure.code() == Code::HoldEnded => failure,
                 answer => return answer,
             };

@@ -7,6 +7,7 @@ mod expiry;
 mod reserve;
 mod reserving;
 mod shortage;
+mod support;
 mod view;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use utoipa_axum::router::OpenApiRouter;
 
 pub use reserve::{Booking, Reserved};
+pub use support::{Extended, Matches};
 pub use view::{AdminView, View};
 
 use crate::{

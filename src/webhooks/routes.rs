@@ -9,6 +9,7 @@ use super::{EventFilter, EventPage, Webhooks};
 use crate::{
     domain::{Result, SaleId},
     http::{Json, Path, Query},
+    operators::Actor,
 };
 
 pub fn routes() -> OpenApiRouter<Webhooks> {
@@ -39,7 +40,7 @@ async fn resend_event(
     State(this): State<Webhooks>,
     Path((sale, seq)): Path<(SaleId, i64)>,
 ) -> Result<(StatusCode, Json<Resent>)> {
-    Ok((StatusCode::ACCEPTED, Json(Resent { queued: this.resend(&sale, seq).await? })))
+    Ok((StatusCode::ACCEPTED, Json(Resent { queued: this.resend(&Actor::Api, &sale, seq).await? })))
 }
 
 /// Send every undelivered event now
@@ -49,5 +50,5 @@ async fn resend_undelivered(
     State(this): State<Webhooks>,
     Path(sale): Path<SaleId>,
 ) -> Result<(StatusCode, Json<Resent>)> {
-    Ok((StatusCode::ACCEPTED, Json(Resent { queued: this.resend_undelivered(&sale).await? })))
+    Ok((StatusCode::ACCEPTED, Json(Resent { queued: this.resend_undelivered(&Actor::Api, &sale).await? })))
 }

@@ -10,6 +10,7 @@ use super::{EventKey, Webhooks, lane};
 use crate::{
     domain::{Code, EventType, Result, SaleId, ensure_field},
     notify::attention::Matter,
+    operators::{Actor, log::Deed},
     platform::{Backoff, Job, Next, Work, enqueue},
 };
 
@@ -46,20 +47,22 @@ impl Work for Router {
 
 impl Webhooks {
     /// Sends an event again, under the same id, to every endpoint that wants it. Returns how many that is.
-    pub async fn resend(&self, sale: &SaleId, seq: i64) -> Result<usize> {
+    pub async fn resend(&self, by: &Actor, sale: &SaleId, seq: i64) -> Result<usize> {
         let mut transaction = self.0.stores.postgres.begin().await?;
         let event = sqlx::query_as("SELECT seq, type FROM events WHERE sale = $1 AND seq = $2").bind(sale).bind(seq);
         let event = event.fetch_optional(&mut *transaction).await?;
         let event = event.ok_or_else(|| Code::NotFound.because("there is no such event"))?;
         let queued = self.queue(&mut transaction, sale, &[event], None).await?;
         ensure_field(queued > 0, "webhooks", "no endpoint in the settings takes this event")?;
+        let deed = Deed::new("resent an event").in_sale(sale).changed("event", (), seq);
+        deed.record(&mut *transaction, by, self.0.stores.clock.now()).await?;
         transaction.commit().await?;
         self.nudge();
         Ok(queued)
     }
 
     /// Sends now whatever is waiting for a retry or was given up on. Returns how many deliveries that is.
-    pub async fn resend_undelivered(&self, sale: &SaleId) -> Result<usize> {
+    pub async fn resend_undelivered(&self, by: &Actor, sale: &SaleId) -> Result<usize> {
         self.0.sales.get(sale).await?;
         let (stores, mut queued) = (&self.0.stores, 0);
         for name in self.0.endpoints.keys() {
@@ -78,6 +81,8 @@ impl Webhooks {
             let dead = Matter { kind: "webhook_dead", sale: Some(sale), subject: name };
             dead.clear(&stores.postgres, stores.clock.now()).await?;
         }
+        let deed = Deed::new("resent undelivered events").in_sale(sale).changed("deliveries queued", (), queued);
+        deed.record(&stores.postgres, by, stores.clock.now()).await?;
         self.nudge();
         Ok(queued)
     }

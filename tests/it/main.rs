@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod chaos;
+mod console;
 mod dev;
 mod doctor;
 mod editing;

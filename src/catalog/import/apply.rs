@@ -31,6 +31,7 @@ impl Catalog {
         let (sale, now) = (self.sales.get(id).await?.current().await?, self.stores.clock.now());
         let edit = EditOptions {
             must_exist: true,
+            if_version: options.if_version.map(|version| vec![version]),
             dry_run: options.dry_run,
             progress: progress.clone(),
             ..EditOptions::default()

@@ -40,6 +40,9 @@ pub struct ImportOptions {
     /// The stock of a new item whose row has no quantity, instead of skipping it
     #[arg(long, value_name = "UNITS")]
     pub default_stock: Option<u32>,
+    /// Refuse unless the sale is still at this version, such as that of a dry run
+    #[arg(long, value_name = "VERSION")]
+    pub if_version: Option<i64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Deserialize, ToSchema)]

@@ -26,6 +26,23 @@ pub struct Remark {
     pub rows: Vec<u32>,
 }
 
+impl Remark {
+    /// Such as `rows 4, 9-12`.
+    pub fn row_list(&self, max_runs: usize) -> String {
+        let rows = &self.rows;
+        let runs = rows.chunk_by(|row, next| row + 1 == *next).map(|run| match run {
+            [first, .., last] => format!("{first}-{last}"),
+            _ => run[0].to_string(),
+        });
+        let mut runs: Vec<String> = runs.collect();
+        if runs.len() > max_runs {
+            runs.truncate(max_runs);
+            runs.push(format!("and more, {} in all (`import --dry-run` lists them)", rows.len()));
+        }
+        format!("{} {}", if rows.len() == 1 { "row" } else { "rows" }, runs.join(", "))
+    }
+}
+
 #[derive(Default)]
 pub struct Remarks(RefCell<IndexMap<&'static str, Vec<u32>>>);
 

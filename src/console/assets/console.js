@@ -9,6 +9,12 @@ const STALE_MS = 2000;
 
 document.cookie = `rushgate_zone=${Intl.DateTimeFormat().resolvedOptions().timeZone}; Path=/console; SameSite=Lax`;
 
+// On a phone the tabs scroll sideways.
+for (const tab of document.querySelectorAll('nav [aria-current="true"]')) {
+  const nav = tab.parentElement;
+  nav.scrollLeft = tab.offsetLeft + tab.offsetWidth / 2 - nav.offsetLeft - nav.clientWidth / 2;
+}
+
 function go(address) {
   const target = new URL(address, location.href);
   // A reload keeps the scroll position.
@@ -68,6 +74,10 @@ document.addEventListener('change', ({ target }) => {
 
 addEventListener('pageshow', () => document.querySelectorAll('[aria-busy]').forEach((form) => (form.ariaBusy = null)));
 
+function isInUse(form, fresh) {
+  return form instanceof HTMLFormElement && form.action === fresh.action && (form.ariaBusy || form.querySelector('.refusal'));
+}
+
 // Changes only what differs, so that focus, a selection and a click under way all survive.
 function patch(shown, fresh) {
   const [olds, news] = [[...shown.childNodes], [...fresh.childNodes]];
@@ -75,7 +85,7 @@ function patch(shown, fresh) {
   news.forEach((node, i) => {
     const old = olds[i];
     if (!old) shown.append(node);
-    else if (old.isEqualNode(node)) return;
+    else if (old.isEqualNode(node) || isInUse(old, node)) return;
     else if (old instanceof Element && old.cloneNode().isEqualNode(node.cloneNode())) patch(old, node);
     else old.replaceWith(node);
   });

@@ -38,9 +38,7 @@ async fn an_order_is_confirmed_then_captured_and_only_then_announced() {
     assert_eq!(statement["contact"], json!({ "name": "Ada", "email": "ada@example.com" }));
     assert_eq!(shop.events(&hold).await, ["confirmed"]);
     shop.shoe().await;
-    for (query, found) in
-        [("email=ADA@example.com", 1), (&format!("payment={}", intent.id), 1), ("email=a@b.c&payment=x", 0)]
-    {
+    for (query, found) in [("email=ADA@example.com", 1), (&format!("payment={}", intent.id), 1), ("email=a@b.c", 0)] {
         let page = shop.get(&format!("/v1/admin/sales/drop/reservations?{query}")).admin().await.expect(200);
         assert_eq!(page["reservations"].as_array().unwrap().len(), found, "{query}");
     }

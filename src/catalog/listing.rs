@@ -1,0 +1,104 @@
+//! All sales at a glance, read from their rows alone: listing opens none of them.
+
+use axum::extract::State;
+use indexmap::IndexMap;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use sqlx::{FromRow, types::Json};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use super::Catalog;
+use crate::{
+    domain::{Refusal, Result, SaleId, check_text},
+    http::{self, Query},
+    sales::{Sale, SaleSettings, SaleState},
+};
+
+const PAGE: usize = 50;
+
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct SaleFilter {
+    /// Part of an id or a name.
+    pub q: Option<String>,
+    /// The `next` of the page before.
+    pub page: Option<u16>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct ListedSale {
+    pub id: SaleId,
+    pub name: Option<String>,
+    pub state: SaleState,
+    pub opens_at: Option<Timestamp>,
+    pub orders: i64,
+    /// Units that are on sale or only held.
+    pub unsold: i64,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct SalePage {
+    pub sales: Vec<ListedSale>,
+    /// `null` on the last page.
+    pub next: Option<u16>,
+}
+
+#[derive(FromRow)]
+struct Row {
+    id: SaleId,
+    version: i64,
+    settings: Json<SaleSettings>,
+    paused: bool,
+    orders: i64,
+    unsold: i64,
+    any_available: bool,
+}
+
+impl Catalog {
+    /// Sales that are in use come first.
+    pub async fn list(&self, SaleFilter { q, page }: &SaleFilter) -> Result<SalePage> {
+        q.as_ref().map_or(Ok(()), |q| check_text(q, 200)).map_err(|why| Refusal::invalid("q", why))?;
+        let page = page.unwrap_or(0);
+        let query = "SELECT s.*, unsold > 0 AND EXISTS (SELECT FROM inventory WHERE sale = id AND reserved < total) AS any_available
+                     FROM (SELECT id, version, settings, paused, orders, unsold, loaded FROM sales
+                           WHERE $1 IS NULL OR strpos(lower(concat(settings ->> 'name', ' ', id COLLATE \"default\")), lower($1)) > 0
+                           ORDER BY loaded DESC, id LIMIT $2 + 1 OFFSET $2 * $3) s ORDER BY loaded DESC, id";
+        let query = sqlx::query_as(query).bind(q.as_deref().map(str::trim)).bind(PAGE as i64).bind(i64::from(page));
+        let rows: Vec<Row> = query.fetch_all(&self.stores.postgres).await?;
+        let (next, now) = (page.checked_add(1).filter(|_| rows.len() > PAGE), self.stores.clock.now());
+        let sales = rows.into_iter().take(PAGE).map(|row| {
+            let Row { id, version, settings: Json(settings), paused, orders, unsold, any_available } = row;
+            let sale = Sale {
+                id,
+                version,
+                settings,
+                paused,
+                rate_version: version,
+                limit_undecided: false,
+                items: IndexMap::new(),
+            };
+            let state = sale.state(now, any_available.into(), unsold);
+            ListedSale {
+                id: sale.id,
+                name: sale.settings.name,
+                state,
+                opens_at: sale.settings.opens_at,
+                orders,
+                unsold,
+            }
+        });
+        Ok(SalePage { sales: sales.collect(), next })
+    }
+}
+
+pub(super) fn routes() -> OpenApiRouter<Catalog> {
+    OpenApiRouter::new().routes(routes!(list_sales))
+}
+
+/// List the sales, those in use first
+#[utoipa::path(get, path = "/v1/admin/sales", tag = "admin", params(SaleFilter), responses((status = 200, body = SalePage)))]
+async fn list_sales(State(catalog): State<Catalog>, Query(filter): Query<SaleFilter>) -> Result<http::Json<SalePage>> {
+    catalog.list(&filter).await.map(http::Json)
+}

@@ -1,0 +1,96 @@
+//! Edits that are worked out from the sale as it stands: a copy, more or less stock, and closing.
+
+use std::sync::Arc;
+
+use serde_json::{Map, json};
+
+use super::{Applied, Catalog, EditOptions};
+use crate::{
+    domain::{Code, Currency, Failure, Refusal, Result, SaleId, Sku},
+    sales::{Item, ItemDocument, Night, NightsDocument, Sale, SaleDocument, SaleState, Supply},
+};
+
+const ATTEMPTS: usize = 20;
+
+impl Catalog {
+    /// A draft with the same settings and totals, with no dates and nothing sold.
+    pub async fn copy(&self, from: &SaleId, to: &SaleId) -> Result<Applied> {
+        let sale = self.sales.get(from).await?.current().await?;
+        let document = tokio::task::spawn_blocking(move || {
+            let mut settings = json!(sale.settings).as_object().cloned().unwrap_or_default();
+            settings.extend([("draft", json!(true)), ("opens_at", json!(null)), ("closes_at", json!(null))].map(named));
+            let items = sale.items.iter().map(|(sku, item)| item_document(sku, item, sale.settings.currency));
+            SaleDocument { settings, items: Some(items.collect()), paused: None }
+        });
+        let options = EditOptions { must_be_new: true, ..EditOptions::default() };
+        self.apply(to, document.await.map_err(Failure::permanent)?, options).await
+    }
+
+    /// Moves the total of some goods by `units`, and returns the new total.
+    pub async fn add_stock(&self, id: &SaleId, sku: &Sku, units: i64) -> Result<u32> {
+        let total = |sale: &Sale| match sale.items.get(sku).map(|item| &item.supply) {
+            Some(Supply::Goods { total }) => Ok(*total),
+            Some(Supply::Nights(_)) => Err(Refusal::invalid("sku", "this item is sold by the night; use the calendar")),
+            None => Err(Refusal::invalid("sku", format_args!("this sale has no item `{sku}`"))),
+        };
+        let edit = |sale: &Sale| {
+            let before = total(sale)?;
+            let stock = u32::try_from(i64::from(before).saturating_add(units));
+            let stock = stock.map_err(|_| Refusal::invalid("units", format_args!("do not fit a total of {before}")))?;
+            let item = ItemDocument { stock: Some(stock), ..ItemDocument::of(sku.clone()) };
+            Ok(SaleDocument { items: Some(vec![item]), ..SaleDocument::default() })
+        };
+        Ok(total(&*self.amend(id, edit).await?)?)
+    }
+
+    /// Ends the line and new holds now. Holds that are live may still be paid for.
+    pub async fn close(&self, id: &SaleId) -> Result<()> {
+        let edit = |sale: &Sale| {
+            let (now, mut settings) = (self.stores.clock.now(), Map::new());
+            if sale.phase(now) != SaleState::Closed {
+                let opens_at = sale.settings.opens_at.filter(|opens_at| *opens_at < now);
+                settings.extend([("closes_at", json!(now)), ("opens_at", json!(opens_at))].map(named));
+            }
+            Ok(SaleDocument { settings, ..SaleDocument::default() })
+        };
+        self.amend(id, edit).await.map(drop)
+    }
+
+    /// Works the edit out again whenever another gets in first.
+    async fn amend(&self, id: &SaleId, edit: impl Fn(&Sale) -> Result<SaleDocument, Refusal>) -> Result<Arc<Sale>> {
+        let (live, mut attempts) = (self.sales.get(id).await?, 1..ATTEMPTS);
+        loop {
+            let sale = live.current().await?;
+            match self.apply(id, edit(&sale)?, EditOptions::at(sale.version)).await {
+                Err(failure) if failure.code() == Code::EditConflict && attempts.next().is_some() => {}
+                applied => return Ok(applied?.sale),
+            }
+        }
+    }
+}
+
+fn named<T>((name, value): (&str, T)) -> (String, T) {
+    (name.to_owned(), value)
+}
+
+fn item_document(sku: &Sku, item: &Item, currency: Currency) -> ItemDocument {
+    let night = |(date, night): (&jiff::civil::Date, &Night)| {
+        Some(NightsDocument {
+            from: *date,
+            until: date.tomorrow().ok()?,
+            stock: Some(night.stock()),
+            price: night.price.map(|price| currency.format(price)),
+            min_stay: Some(night.min_stay),
+            stop_sell: Some(night.stop_sell),
+            out_of_service: Some(night.out_of_service),
+            remove: false,
+        })
+    };
+    ItemDocument {
+        name: item.name.clone(),
+        price: Some(currency.format(item.price)),
+        stock: if let Supply::Goods { total } = item.supply { Some(total) } else { None },
+        nights: item.nights().map(|nights| nights.iter().filter_map(night).collect()),
+        ..ItemDocument::of(sku.clone())
+    }
+}

@@ -1,0 +1,126 @@
+//! An operator's journeys in Chromium, under the real content security policy.
+
+use rushgate::{notify::attention::Matter, operators::Role};
+use serde_json::json;
+
+use super::{PASSWORD, add_account};
+use crate::harness::{Browser, Rig};
+
+const MARKUP: &str = "<b id=bold>Drop</b> & \"co\"";
+const TAB: char = '\u{e004}';
+const ENTER: char = '\u{e007}';
+
+async fn fill(browser: &Browser, fields: &[(&str, &str)]) {
+    for (name, text) in fields {
+        let field = browser.wait().for_element(fantoccini::Locator::Css(&format!("[name='{name}']"))).await.unwrap();
+        field.clear().await.unwrap();
+        field.send_keys(text).await.unwrap();
+    }
+}
+
+/// Presses the button or link with these words, agrees if it asks, and waits for `outcome`.
+async fn press(browser: &Browser, words: &str, outcome: &str) {
+    browser.value("window.confirm = () => true").await;
+    let path = format!("//main//*[self::button or self::a][normalize-space()='{words}']");
+    browser.wait().for_element(fantoccini::Locator::XPath(&path)).await.unwrap().click().await.unwrap();
+    browser.sees(outcome).await;
+    assert_eq!(browser.value("document.getElementById('bold') === null").await, true, "a name became markup");
+}
+
+#[tokio::test]
+async fn an_operator_prepares_runs_supports_and_wraps_up_a_sale() {
+    let (rig, browser) = tokio::join!(Rig::start(), Browser::start());
+    add_account(&rig, "ada", Role::Admin).await;
+    browser.resize(1360, 900).await;
+
+    // By keyboard alone, and back to the page that was asked for.
+    browser.goto(&format!("{}/console/new", rig.base)).await.unwrap();
+    fill(&browser, &[("name", &format!("ada{TAB}not my password{ENTER}"))]).await;
+    browser.sees("The name or the password is wrong").await;
+    fill(&browser, &[("password", &format!("{PASSWORD}{ENTER}"))]).await;
+    browser.sees("Only guard a site").await;
+    assert!(!browser.value("document.cookie").await.to_string().contains("rushgate_console"));
+
+    fill(&browser, &[("id", "drop"), ("name", MARKUP), ("currency", "EUR"), ("items[0].sku", "shoe")]).await;
+    fill(&browser, &[("items[0].name", MARKUP), ("items[0].price", "9.999"), ("items[0].stock", "5")]).await;
+    press(&browser, "Save as a draft", "too many decimals").await;
+    assert_eq!(browser.value("document.activeElement.name").await, "items[0].price");
+    fill(&browser, &[("items[0].price", "9.99")]).await;
+    press(&browser, "Save as a draft", "Buyers cannot see it").await;
+    browser.sees(MARKUP).await;
+
+    press(&browser, "Settings", "Clone this sale").await;
+    press(&browser, "Save changes", "Values changed: 0.").await;
+    rig.put_sale("drop", json!({ "limit_per_buyer": 3 })).await.expect(200);
+    fill(&browser, &[("hold_seconds", "600")]).await;
+    press(&browser, "Save changes", "The sale has changed since it was read").await;
+    browser.refresh().await.unwrap();
+    fill(&browser, &[("hold_seconds", "600")]).await;
+    press(&browser, "Save changes", "Values changed: 1.").await;
+
+    press(&browser, "Import", "Import stock").await;
+    let file = rig.scratch.path().join("stock.csv");
+    std::fs::write(&file, "sku;price;stock\nshoe;9,99;8\ncap;5,00;3\nTotal;;11\n").unwrap();
+    browser
+        .find(fantoccini::Locator::Css("[type=file]"))
+        .await
+        .unwrap()
+        .send_keys(file.to_str().unwrap())
+        .await
+        .unwrap();
+    press(&browser, "Preview", "Skipped row 4").await;
+    browser.screenshot("console-import").await;
+    browser.click("#preview button").await;
+    browser.sees("Imported. Values changed: 3.").await;
+    press(&browser, "Publish", "The sale is published").await;
+
+    // The numbers move by themselves, and leave what is being typed alone.
+    fill(&browser, &[("admission.message", MARKUP)]).await;
+    let (_, id) = rig.hold("drop", "shoe", 2).await;
+    rig.confirm("drop", &id, "pay-1").await.expect(200);
+    browser.sees("Sold 2 of 11").await;
+    press(&browser, "Show", "The line now sees your message").await;
+    press(&browser, "Pause the line", "Nobody new is admitted").await;
+    press(&browser, "Resume the line", "The line has resumed").await;
+    fill(&browser, &[("sku", "shoe"), ("units", "7")]).await;
+    press(&browser, "Withdraw", "the lowest possible total is 2").await;
+    press(&browser, "Add", "The total of shoe is now 15").await;
+
+    press(&browser, "Reservations", "Book for someone").await;
+    press(&browser, "Book for someone", "It skips the line").await;
+    fill(&browser, &[("sku", "cap"), ("name", MARKUP), ("email", "cy@example.com")]).await;
+    press(&browser, "Take the hold", "It is held").await;
+    fill(&browser, &[("payment_reference", "cash")]).await;
+    press(&browser, "Confirm the order", "The order is confirmed").await;
+    press(&browser, "Reservations", "Book for someone").await;
+    fill(&browser, &[("q", &format!("CY@example.com{ENTER}"))]).await;
+    browser.sees("ada booked for someone").await;
+    press(&browser, "Refund", "Refund of 5.00, succeeded").await;
+
+    press(&browser, "Wrap up", "The sale has not closed").await;
+    press(&browser, "Run the audit", "the reservations agree").await;
+    press(&browser, "Close the sale", "These numbers are final").await;
+
+    // On a phone, in the dark, no page is wider than the screen or has a field without a name.
+    let matter = Matter { kind: "capture_failed", sale: None, subject: MARKUP };
+    matter.raise(&rig.postgres, MARKUP, rig.clock.now()).await.unwrap();
+    browser.resize(360, 780).await;
+    let dark = json!({ "features": [{ "name": "prefers-color-scheme", "value": "dark" }] });
+    browser.devtools("Emulation.setEmulatedMedia", dark).await;
+    let of_the_sale = ["", "/settings", "/nights", "/wrap-up", &format!("/reservations/{id}")]
+        .map(|page| format!("/sales/drop{page}"));
+    let pages = ["", "/reservations?sale=drop", "/attention", "/log", "/system", "/operators"].map(str::to_owned);
+    for page in pages.iter().chain(&of_the_sale) {
+        browser.goto(&format!("{}/console{page}", rig.base)).await.unwrap();
+        let faults = "[document.documentElement.scrollWidth, document.querySelectorAll('#bold').length,
+            [...document.querySelectorAll('input:not([type=hidden]), select, textarea')]
+                .filter((field) => !field.labels.length && !field.ariaLabel).length,
+            getComputedStyle(document.body).backgroundColor]";
+        assert_eq!(browser.value(faults).await, json!([360, 0, 0, "rgb(14, 16, 22)"]), "{page}");
+    }
+
+    browser.goto(&format!("{}/console/sales/drop", rig.base)).await.unwrap();
+    rig.finish().await;
+    browser.sees("Not live: these numbers are from").await;
+    browser.finish().await;
+}

@@ -1,0 +1,97 @@
+//! Preparing a sale from the console.
+
+use serde_json::json;
+
+use super::{Operator, field, logged};
+use crate::harness::Rig;
+
+#[tokio::test]
+async fn rooms_are_added_imported_and_cloned_and_a_stale_form_is_refused() {
+    let rig = Rig::start().await;
+    let ada = Operator::admin(&rig).await;
+    let document =
+        json!({ "currency": "EUR", "timezone": "Europe/Berlin", "items": [], "opens_at": "2020-01-01T10:00:00Z" });
+    rig.put_sale("inn", document).await.expect(201);
+    assert!(ada.page("/sales/inn/nights").await.contains("Nothing here is sold by the night"));
+    let year = rig.clock.now().strftime("%Y").to_string().parse::<i32>().unwrap() + 1;
+    let [first, last] = [1, 3].map(|day| format!("{year}-06-0{day}"));
+    let run =
+        [("version", "1"), ("sku", "double"), ("first", &first), ("last", &last), ("stock", "5"), ("price", "90")];
+    let calendar = ada.page(&ada.send("/sales/inn/nights", &run).await).await;
+    assert_eq!(calendar.matches("<b>5</b>/5<small>90.00</small>").count(), 3);
+    ada.post("/sales/inn/nights", &run).await.refused(412, "edit_conflict");
+
+    let file = format!("room_type,date,rooms,price\ndouble,{last},7,120\n");
+    let import = |query: String| ada.post(&format!("/sales/inn/import?{query}"), &[]).body(file.clone());
+    let preview = import("dry_run=true&if_version=1".to_owned()).await.text;
+    assert!(preview.contains("Values that would change: 2"), "{preview}");
+    assert_eq!(rig.counts("inn", "double").await, [0, 0, 15]);
+    import("if_version=1".to_owned()).await.refused(412, "edit_conflict");
+    import(format!("if_version={}", field(&preview, "if_version"))).await.expect(204);
+
+    let stay = [("key", "k"), ("sku", "double"), ("quantity", "2"), ("check_in", &first), ("check_out", &last)];
+    ada.send("/sales/inn/book", &stay).await;
+    assert_eq!(ada.page("/sales/inn/nights").await.matches("<b>3</b>/5").count(), 2);
+    assert_eq!(ada.send("/sales/inn/clone", &[("id", "inn-2")]).await, "/sales/inn-2/settings");
+    let copy = rig.sale("inn-2").await;
+    assert_eq!((&copy["state"], &copy["opens_at"]), (&json!("draft"), &json!(null)));
+    assert_eq!(rig.counts("inn-2", "double").await, [0, 0, 17]);
+    assert!(ada.page("/sales/inn-2/nights").await.contains("<b>7</b>/7<small>120.00</small>"));
+    assert_eq!(
+        rig.post("/v1/admin/sales/inn-2/clone").admin().json(json!({ "id": "inn" })).await.expect(422)["field"],
+        "id"
+    );
+
+    let listed = rig.get("/v1/admin/sales?q=INN-").admin().await.expect(200);
+    assert_eq!(
+        listed,
+        json!({ "next": null, "sales": [
+        { "id": "inn-2", "name": null, "state": "draft", "opens_at": null, "orders": 0, "unsold": 17 }] })
+    );
+    assert_eq!(logged(&rig, "sale=inn-2").await, ["ada console created the sale"]);
+    std::fs::write(rig.scratch.path().join("sale.toml"), "id = 'inn-2'\nhold_seconds = 60").unwrap();
+    assert_eq!(rig.run(&["sale", "apply", "sale.toml"]).await.0, 0);
+    assert!(logged(&rig, "sale=inn-2").await[1].ends_with(" cli edited the sale"));
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn a_new_sale_names_the_field_at_fault_and_never_overwrites_another() {
+    let rig = Rig::start().await;
+    let ada = Operator::admin(&rig).await;
+    let sound = [
+        ("id", "drop"),
+        ("currency", "eur"),
+        ("timezone", "Europe/Berlin"),
+        ("opens_at", "2099-07-01T10:00"),
+        ("hold_seconds", "300"),
+        ("buyers", "anonymous"),
+        ("payment", "shop"),
+        ("admission.rate", "200"),
+        ("admission.min_rate", "10"),
+        ("admission.max_rate", "20000"),
+        ("admission.target_p99_ms", "250"),
+        ("admission.token_seconds", "120"),
+        ("admission.scarce_token_seconds", "30"),
+        ("admission.tokens_per_unit", "1.5"),
+        ("admission.proof_of_work_bits", "0"),
+        ("items[0].sku", "007"),
+        ("items[0].price", "10"),
+        ("items[0].stock", "5"),
+    ];
+    for bad in [
+        ("id", "a b"),
+        ("opens_at", "2099-03-29T02:30"),
+        ("hold_seconds", "soon"),
+        ("items[0].price", "1.005"),
+        ("items[0].stock", "-1"),
+    ] {
+        let form = sound.map(|field| if field.0 == bad.0 { bad } else { field });
+        assert_eq!(ada.post("/new", &form).await.expect(422)["field"], bad.0);
+    }
+    ada.send("/new", &sound).await;
+    let sale = rig.sale("drop").await;
+    assert_eq!([&sale["opens_at"], &sale["state"], &sale["items"][0]["sku"]], ["2099-07-01T08:00:00Z", "draft", "007"]);
+    assert_eq!(ada.post("/new", &sound).await.expect(422)["field"], "id");
+    rig.finish().await;
+}
