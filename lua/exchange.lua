@@ -61,7 +61,7 @@ if not fault and call.returns_seq then
         available = available + cell[2]
       end
       for _, buyer in ipairs(given.buyers) do
-        if redis.call('HINCRBY', buyers_key, buyer[1], int(-buyer[2])) <= 0 then
+        if redis.call('HINCRBY', buyers_key, buyer[1], int(-buyer[2])) == 0 then
           redis.call('HDEL', buyers_key, buyer[1])
         end
       end

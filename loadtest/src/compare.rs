@@ -221,7 +221,7 @@ pub async fn run(Arguments { rounds, seconds, connections, only, chart }: Argume
     for _ in 0..rounds {
         for (design, runs) in [Design::Redis, Design::Pipelined].into_iter().zip(&mut alone) {
             runs.push(
-                holds(&mut bench, design, &requests, Load { connections: 1, seconds: seconds.div_ceil(4) }).await?,
+                holds(&mut bench, design, &requests, Load { connections: 1, seconds: seconds.div_ceil(2) }).await?,
             );
         }
         whole.push(journeys(&mut bench, load).await?);

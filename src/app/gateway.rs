@@ -34,8 +34,13 @@ impl Gateway {
         let workers = Workers::default();
         let addresses = Arc::new(AddressLimit::new(&settings.limits));
         let app = App::start(settings, stores, &workers)?;
-        let door =
-            Door::new(app.router(), cors::layer(app.sales.clone(), app.rooms.clone()), admin_key, addresses.clone());
+        let door = Door::new(
+            app.router(),
+            app.shortcuts(),
+            cors::layer(app.sales.clone(), app.rooms.clone()),
+            admin_key,
+            addresses.clone(),
+        );
         workers.tick("upkeep", Duration::from_secs(2), move || {
             addresses.forget_quiet();
             metrics.run_upkeep();

@@ -18,6 +18,7 @@ use crate::{
     config::Settings,
     console::Console,
     monitor::Monitor,
+    http::Shortcut,
     notify::alerts,
     operators::{self, Accounts, Sessions},
     platform::{Jobs, Stores, Workers},
@@ -99,6 +100,10 @@ impl App {
             sourcing,
             console,
         })
+    }
+
+    fn shortcuts(&self) -> Vec<Shortcut> {
+        self.waiting_room.shortcuts().into_iter().chain([self.reservations.shortcut()]).collect()
     }
 
     fn router(&self) -> axum::Router {

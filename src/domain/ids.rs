@@ -12,11 +12,17 @@ use uuid::Uuid;
 pub fn check_text(text: &str, max_bytes: usize) -> Result<(), String> {
     if text.is_empty() || text.len() > max_bytes {
         Err(format!("must be 1 to {max_bytes} bytes long"))
-    } else if text.chars().any(char::is_control) {
+    } else if has_control(text) {
         Err("must not contain control characters".to_owned())
     } else {
         Ok(())
     }
+}
+
+fn has_control(text: &str) -> bool {
+    // Printable ASCII, the usual case, is ruled out many bytes at a time.
+    let unusual = text.bytes().fold(false, |found, byte| found | !matches!(byte, b' '..=b'~'));
+    unusual && text.chars().any(char::is_control)
 }
 
 fn check_sale_id(text: &str) -> Result<(), String> {
@@ -112,7 +118,7 @@ impl SaleId {
 }
 
 impl BuyerId {
-    const GUEST_PREFIX: &str = "guest:";
+    pub const GUEST_PREFIX: &str = "guest:";
 
     /// An anonymous buyer is named after their first place, which nobody else is given.
     pub fn guest(first: Place) -> Self {
@@ -120,7 +126,12 @@ impl BuyerId {
     }
 
     pub fn first_place(&self) -> Option<Place> {
-        self.0.strip_prefix(Self::GUEST_PREFIX)?.parse().ok().map(Place)
+        self.first_place_text()?.parse().ok().map(Place)
+    }
+
+    /// The first place of a guest, as their id spells it.
+    pub fn first_place_text(&self) -> Option<&str> {
+        self.0.strip_prefix(Self::GUEST_PREFIX).filter(|place| place.parse::<i64>().is_ok())
     }
 
     pub fn is_guest(&self) -> bool {
@@ -164,8 +175,9 @@ pub struct Fingerprint(pub u64);
 
 impl Fingerprint {
     pub fn new(sale: &SaleId, key: &IdempotencyKey, cart: &[u8]) -> Self {
-        let key = u32::from_be_bytes(digest(&[sale.as_str().as_bytes(), b"\0", key.as_str().as_bytes()]));
-        Self(u64::from(key) << 32 | u64::from(u32::from_be_bytes(digest(&[cart]))))
+        // A collision could only give a token's holder their own hold, so a checksum is enough.
+        let key = crc32fast::hash(key.as_str().as_bytes()) ^ crc32fast::hash(sale.as_str().as_bytes()).rotate_left(16);
+        Self(u64::from(key) << 32 | u64::from(crc32fast::hash(cart)))
     }
 
     pub fn same_key(self, other: Self) -> bool {

@@ -1,13 +1,15 @@
 //! What happens to every request before and after its route: the admin key, the address limit,
 //! shedding, CORS, caching and counting. It is one function because a stack of layers costs more per request.
 
-use std::{net::IpAddr, sync::Arc};
+use std::{convert::Infallible, future::ready, net::IpAddr, sync::Arc};
 
 use axum::{
     Router,
+    body::Body,
     http::{HeaderValue, Request, header},
     response::{IntoResponse, Response},
 };
+use futures_util::{FutureExt, future::BoxFuture};
 use hyper::body::Incoming;
 use metrics::Counter;
 use subtle::ConstantTimeEq;
@@ -15,7 +17,7 @@ use tower::{Service, ServiceExt};
 use tower_http::cors::CorsLayer;
 
 use super::{
-    AddressLimit, bearer,
+    AddressLimit, Shortcut, bearer,
     shedding::{self, Shedding},
 };
 use crate::{
@@ -25,6 +27,7 @@ use crate::{
 
 pub struct Door {
     router: Router,
+    shortcuts: Vec<Shortcut>,
     cors: CorsLayer,
     admin_key: Secret,
     addresses: Arc<AddressLimit>,
@@ -34,7 +37,13 @@ pub struct Door {
 }
 
 impl Door {
-    pub fn new(router: Router, cors: CorsLayer, admin_key: Secret, addresses: Arc<AddressLimit>) -> Self {
+    pub fn new(
+        router: Router,
+        shortcuts: Vec<Shortcut>,
+        cors: CorsLayer,
+        admin_key: Secret,
+        addresses: Arc<AddressLimit>,
+    ) -> Self {
         let router = router
             .fallback(async || Code::NotFound.because("no such path; /openapi.json lists them"))
             .method_not_allowed_fallback(async || Code::MethodNotAllowed.because("this path does not take that method"))
@@ -42,28 +51,34 @@ impl Door {
             .with_state(());
         let responses = ["1xx", "2xx", "3xx", "4xx", "5xx"]
             .map(|class| metrics::counter!("rushgate_responses_total", "status" => class));
-        Self { router, cors, admin_key, addresses, shedding: Shedding::default(), responses }
+        Self { router, shortcuts, cors, admin_key, addresses, shedding: Shedding::default(), responses }
     }
 
-    pub async fn answer(&self, peer: IpAddr, request: Request<Incoming>) -> Response {
-        let for_buyers = request.uri().path().starts_with("/v1/sales/");
-        let Ok(mut response) = if for_buyers && request.headers().contains_key(header::ORIGIN) {
-            let route = tower::service_fn(|request| self.route(peer, request));
-            Box::pin(tower::Layer::layer(&self.cors, route).oneshot(request)).await
-        } else {
-            self.route(peer, request).await
-        };
+    /// Boxed, so that what is kept for each connection and moved for each request stays small.
+    pub fn answer(&self, peer: IpAddr, request: Request<Incoming>) -> BoxFuture<'_, Response> {
+        if !(request.uri().path().starts_with("/v1/sales/") && request.headers().contains_key(header::ORIGIN)) {
+            return self.route(peer, request);
+        }
+        let route = tower::service_fn(move |request| self.route(peer, request).map(Ok::<_, Infallible>));
+        tower::Layer::layer(&self.cors, route).oneshot(request).map(|Ok(response)| response).boxed()
+    }
+
+    pub fn send_off(&self, response: &mut Response) {
         // An answer is personal unless its route says that it may be shared.
         response.headers_mut().entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
         self.responses[usize::from(response.status().as_u16() / 100).clamp(1, 5) - 1].increment(1);
-        response
     }
 
-    async fn route(&self, peer: IpAddr, request: Request<Incoming>) -> Result<Response, std::convert::Infallible> {
-        match self.check(peer, &request) {
-            Ok(()) if self.shedding.sheds(request.method(), request.uri().path()) => Ok(shedding::refusal()),
-            Ok(()) => self.router.clone().call(request).await,
-            Err(refusal) => Ok(refusal.into_response()),
+    fn route(&self, peer: IpAddr, request: Request<Incoming>) -> BoxFuture<'static, Response> {
+        let (method, path) = (request.method(), request.uri().path());
+        if let Err(refusal) = self.check(peer, &request) {
+            ready(refusal.into_response()).boxed()
+        } else if self.shedding.sheds(method, path) {
+            ready(shedding::refusal()).boxed()
+        } else if let Some((shortcut, sale)) = Shortcut::find(&self.shortcuts, method, path) {
+            (shortcut.handler)(sale, request.map(Body::new))
+        } else {
+            self.router.clone().call(request).map(|Ok(response)| response).boxed()
         }
     }
 

@@ -8,6 +8,7 @@ mod extract;
 mod problem;
 mod server;
 mod shedding;
+mod shortcut;
 
 pub use address::AddressLimit;
 pub use assets::Assets;
@@ -16,6 +17,7 @@ pub use door::Door;
 pub use extract::{Path, Query, bearer, bytes_body, cookies, idempotency_key, if_match, json_body, url_encoded};
 pub use problem::{Json, Problem};
 pub use server::{bind, serve};
+pub use shortcut::Shortcut;
 
 /// The largest body that a buyer's call may have.
 pub const SMALL_BODY_BYTES: usize = 64 << 10;

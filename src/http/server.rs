@@ -68,7 +68,9 @@ pub async fn serve(listener: TcpListener, door: Door, limits: Limits, stop: Canc
                     // While it waits here, its connection may be closed to make room.
                     door.shedding.give_way(request.method(), request.uri().path()).await;
                     let _answering = activity.answering();
-                    Ok::<_, Infallible>(door.answer(peer.ip(), request).await)
+                    let mut response = door.answer(peer.ip(), request).await;
+                    door.send_off(&mut response);
+                    Ok::<_, Infallible>(response)
                 }
             });
             shutdown.watch(http.serve_connection(TokioIo::new(Box::pin(stream)), service))

@@ -48,7 +48,7 @@ impl LiveSale {
         let mut differences = pair.audit_places(&mut snapshot).await?;
         let in_ledger = pair.allowances(&mut snapshot, None).await?;
         snapshot.commit().await?;
-        let in_redis = pair.stock.scan(Table::Buyers).await?;
+        let in_redis = pair.stock.allowances(None).await?;
         let doubtful: Vec<String> = unequal(&in_ledger, &in_redis).map(|(buyer, ..)| buyer.to_owned()).collect();
 
         let seal = self.seal(true).await?;
@@ -88,9 +88,7 @@ impl Seal {
         }
         if !buyers.is_empty() {
             let in_ledger = pair.allowances(&mut frozen, Some(buyers)).await?;
-            let values = pair.stock.read(Table::Buyers, buyers).await?;
-            let in_redis =
-                buyers.iter().zip(values).filter_map(|(buyer, units)| Some((buyer.clone(), units?))).collect();
+            let in_redis = pair.stock.allowances(Some(buyers)).await?;
             let named =
                 |(buyer, ledger, redis)| format!("buyer {buyer}: Redis counts {redis} units, the ledger {ledger}");
             differences.extend(unequal(&in_ledger, &in_redis).map(named));

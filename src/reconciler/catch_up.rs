@@ -57,16 +57,11 @@ impl Pair {
             let entries =
                 if contended && head.seq >= goal_seq && report.fault.is_none() { Vec::new() } else { entries };
             let took = !entries.is_empty();
-            if let Some(last) = entries.last() {
-                let (cursor, holds) = ((last.seq, last.id.clone()), entries.iter().map(|entry| entry.holds.len()));
-                report.backlog -= holds.sum::<usize>() as i64;
-                if !self.record(&head, entries).await? {
-                    contended = true;
-                    continue;
-                }
-                (head.seq, head.link) = cursor;
+            report.backlog -= entries.iter().map(|entry| entry.holds.len() as i64).sum::<i64>();
+            if !self.record(&mut head, entries).await? {
+                contended = true;
+                continue;
             }
-            self.learnt.lock().cursor = head.seq;
 
             // A sale that has lost its state hash has no last number, so it is drained to the end.
             let drained = !took || (head.seq >= goal_seq && report.fault != Some(Divergence::Missing));
@@ -85,8 +80,12 @@ impl Pair {
         }
     }
 
-    /// False if the head must be read again.
-    async fn record(&self, head: &Head, entries: Vec<Entry>) -> Result<bool> {
+    /// Moves the ledger, and `head` with it, past `entries`. False if the head must be read again.
+    pub(super) async fn record(&self, head: &mut Head, entries: Vec<Entry>) -> Result<bool> {
+        let Some(cursor) = entries.last().map(|last| (last.seq, last.id.clone())) else {
+            self.learnt.lock().cursor = head.seq;
+            return Ok(true);
+        };
         let clock = &self.stores.clock;
         let recorded = ledger::record(&self.stores.postgres, &self.id, head, &entries, clock.now()).await?;
         if let Recorded::Refused(holds) = recorded {
@@ -99,7 +98,9 @@ impl Pair {
         let (now, lags) = (clock.now(), metrics::histogram!("rushgate_ledger_lag_seconds"));
         let lag = |entry: &Entry| now.duration_since(entry.created_at);
         entries.iter().for_each(|entry| lags.record_many(lag(entry).as_secs_f64(), entry.holds.len()));
+        (head.seq, head.link) = cursor;
         let mut learnt = self.learnt.lock();
+        learnt.cursor = head.seq;
         let longest = entries.first().map_or(0, |entry| lag(entry).as_millis() as i64);
         if longest >= ALERT_LAG_MS && learnt.lag_ms() < ALERT_LAG_MS {
             self.alert("ledger_lag", format!("Holds waited {} seconds for Postgres.", longest / 1000));

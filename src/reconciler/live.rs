@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     config::Holds,
-    domain::{Cell, Place, Result, SaleId},
+    domain::{Cell, Entry, Place, Result, SaleId},
     ledger::{self, Reservation, counts::Counts},
     platform::{Batch, Batcher, Registry, Stores, Workers, patiently},
     sales::{self, Sale},
@@ -169,11 +169,14 @@ impl LiveSale {
         holds.then_some((known, sale, generation))
     }
 
-    /// Notes that this gateway wrote the journal entry `seq`, and plans a reconcile.
-    pub fn wrote(self: &Arc<Self>, epoch: i64, seq: i64) {
-        if let Some((known, _)) = self.pair.learnt.lock().verified.as_mut().filter(|(known, _)| known.epoch == epoch) {
-            known.seen = seq;
+    /// Notes a journal entry that this gateway wrote after the entry `link`, and plans a reconcile.
+    pub fn wrote(self: &Arc<Self>, epoch: i64, link: String, entry: Entry) {
+        let mut learnt = self.pair.learnt.lock();
+        if let Some((known, _)) = learnt.verified.as_mut().filter(|(known, _)| known.epoch == epoch) {
+            known.seen = entry.seq;
         }
+        learnt.note_own(link, entry);
+        drop(learnt);
         if self.due.swap(true, Ordering::AcqRel) {
             return;
         }
@@ -182,7 +185,7 @@ impl LiveSale {
             tokio::time::sleep((GATHER_FOR_EACH_SALE * busy_sales).clamp(GATHER, GATHER_LONGEST)).await;
             live.gathering.fetch_sub(1, Ordering::Relaxed);
             live.due.store(false, Ordering::Release);
-            live.rounds.nudge(Need::Rows);
+            live.rounds.nudge(Need::Own);
         });
     }
 
@@ -192,9 +195,10 @@ impl LiveSale {
         learnt.verified.is_some_and(|(known, _)| known.seen > learnt.cursor)
     }
 
-    /// Whether this gateway has lately given every hold of that journal entry its row.
-    pub fn has_recorded(&self, entry: &str) -> bool {
-        self.pair.learnt.lock().recorded.iter().rev().any(|id| id == entry)
+    /// Reconciles, and says whether this gateway gave every hold of its journal entry a row.
+    pub async fn record(&self, entry: &str) -> Result<bool> {
+        self.rounds.call(Need::Own).await?;
+        Ok(self.pair.learnt.lock().recorded.iter().rev().any(|id| id == entry))
     }
 
     /// The ledger's row for a place, if it has arrived.

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 use crate::{
     config::Holds,
-    domain::{Entry, Result, SaleId},
+    domain::{Entry, Head, Result, SaleId},
     notify::alerts::Alert,
     platform::{Stores, uninterrupted, within},
     sales::{self, Sale},
@@ -22,6 +22,7 @@ use crate::{
 };
 
 const RECORDED_ENTRIES_KEPT: usize = 256;
+const OWN_HOLDS_KEPT: usize = 8000;
 /// Enough to load a sale of a million holds.
 const FIRST_LIMIT_SECONDS: u32 = 10;
 
@@ -44,6 +45,9 @@ pub(super) struct Learnt {
     pub verified: Option<(Known, u64)>,
     /// The ledger's cursor when it was last seen.
     pub cursor: i64,
+    /// The entries that this gateway has written since the last round, each with its link, and their holds.
+    own: Vec<(String, Entry)>,
+    own_holds: usize,
     /// The latest entries whose every hold this gateway gave its row.
     pub recorded: VecDeque<String>,
     /// The longest that a hold has lately waited for the ledger, in milliseconds, and when.
@@ -52,6 +56,26 @@ pub(super) struct Learnt {
 }
 
 impl Learnt {
+    pub fn note_own(&mut self, link: String, entry: Entry) {
+        self.own_holds += entry.holds.len();
+        if self.own_holds <= OWN_HOLDS_KEPT {
+            self.own.push((link, entry));
+        }
+    }
+
+    /// Takes this gateway's entries past `head`, if all of them are here and they chain on to it.
+    pub fn take_own(&mut self, head: Option<&Head>) -> Option<Vec<Entry>> {
+        let (mut own, holds) = (std::mem::take(&mut self.own), std::mem::take(&mut self.own_holds));
+        let head = head.filter(|_| holds <= OWN_HOLDS_KEPT)?;
+        // The last round may have read some of them back.
+        if let Some(taken) = own.iter().position(|(_, entry)| entry.id == head.link) {
+            own.drain(..=taken);
+        }
+        let before = std::iter::once(&head.link).chain(own.iter().map(|(_, entry)| &entry.id));
+        let chained = own.iter().zip(before).all(|((link, _), before)| link == before);
+        chained.then(|| own.into_iter().map(|(_, entry)| entry).collect())
+    }
+
     pub fn note_recorded(&mut self, entries: Vec<Entry>) {
         self.recorded.extend(entries.into_iter().map(|entry| entry.id));
         self.recorded.drain(..self.recorded.len().saturating_sub(RECORDED_ENTRIES_KEPT));

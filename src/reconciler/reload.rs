@@ -91,7 +91,7 @@ impl Pair {
             cells.into_iter().map(|(cell, left)| Ok([stock::cell_field(&cell), left.available().to_compact_string()]));
         load.fill(Table::Cells, stream::iter(cells)).await?;
         let allowances = counts::allowances(&mut snapshot, sale, None);
-        let allowances = allowances.map_ok(|(buyer, units)| [buyer.as_str().into(), units.to_compact_string()]);
+        let allowances = allowances.map_ok(|(buyer, units)| [stock::buyer_field(&buyer), units.to_compact_string()]);
         load.fill(Table::Buyers, allowances).await?;
         let spent = counts::spent(&mut snapshot, sale);
         let spent = spent.map_ok(|(id, revivals)| [id.place().text(), stock::print(id.fingerprint(), revivals)]);

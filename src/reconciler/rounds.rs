@@ -18,7 +18,9 @@ const HEAD_KEPT_FOR: Duration = Duration::from_millis(100);
 /// Each includes the one before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Need {
-    /// The holds in the journal get their rows.
+    /// The holds that this gateway granted get their rows.
+    Own,
+    /// So do all others in the journal.
     Rows,
     /// Returns are applied, and the definition is brought up to date.
     Check,
@@ -47,14 +49,26 @@ pub(super) struct Rounds {
 
 impl Batch for Rounds {
     type Item = Need;
-    /// `None` unless the sale is ready to grant holds.
+    /// `None` unless the sale was checked and is ready to grant holds.
     type Output = Option<Levels>;
     const NAME: &'static str = "reconcile";
     const MAX_ITEMS: usize = Self::MAX_WAITING;
 
     async fn run(&mut self, needs: Vec<Need>) -> Result<Vec<Option<Levels>>> {
         let (pair, need) = (&self.pair, needs.iter().copied().max().unwrap_or(Need::Rows));
-        let kept = self.head.take().filter(|(_, read_at)| need == Need::Rows && read_at.elapsed() < HEAD_KEPT_FOR);
+        // While no other gateway writes in between, our entries need not be read back from Redis.
+        let mut kept = self.head.take();
+        let own = pair.learnt.lock().take_own(kept.as_ref().map(|(head, _)| head));
+        let recorded = match (&mut kept, own) {
+            (Some((head, _)), Some(own)) => Some(pair.record(head, own).await?),
+            _ => None,
+        };
+        let fresh = |(_, read_at): &(Head, Instant)| read_at.elapsed() < HEAD_KEPT_FOR;
+        let kept = kept.filter(|kept| need <= Need::Rows && recorded != Some(false) && fresh(kept));
+        if need == Need::Own && recorded == Some(true) && kept.is_some() {
+            self.head = kept;
+            return Ok(vec![None; needs.len()]);
+        }
         let (known, read_at) = kept.map_or((None, Instant::now()), |(head, read_at)| (Some(head), read_at));
         let generation = pair.stores.redis.generation();
         let caught = pair.catch_up(known).await?;

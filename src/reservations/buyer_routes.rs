@@ -33,7 +33,7 @@ struct ReserveRequest {
 #[utoipa::path(post, path = "/v1/sales/{sale}/reservations", tag = "buyers", security(("admission_token" = [])),
     params(("sale" = SaleId, Path), ("Idempotency-Key" = String, Header)), request_body = ReserveRequest,
     responses((status = 201, body = View)))]
-async fn reserve(State(this): State<Reservations>, Path(sale): Path<SaleId>, request: Request) -> Result<Response> {
+pub async fn reserve(State(this): State<Reservations>, Path(sale): Path<SaleId>, request: Request) -> Result<Response> {
     let (head, body) = request.into_parts();
     let token = http::bearer(&head.headers)?;
     let token = token.ok_or_else(|| Code::InvalidToken.because("send the admission token as a Bearer token"))?;

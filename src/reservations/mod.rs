@@ -21,6 +21,7 @@ pub use view::{AdminView, View};
 use crate::{
     config::Holds,
     domain::{Clock, ReservationId, Result, SaleId},
+    http::Shortcut,
     ledger::Reservation,
     platform::{Batcher, Registry, Stores, Workers},
     reconciler::{LiveSale, LiveSales},
@@ -58,6 +59,10 @@ impl Reservations {
         buyer_routes::routes().merge(admin_routes::routes()).with_state(self.clone())
     }
 
+    pub fn shortcut(&self) -> Shortcut {
+        Shortcut::new(axum::http::Method::POST, "reservations", self, buyer_routes::reserve)
+    }
+
     /// A reservation with its sale, waiting for its row if that is still in the journal.
     pub async fn find(&self, sale: &SaleId, id: ReservationId) -> Result<(Reservation, Arc<Sale>)> {
         let live = self.0.sales.get(sale).await?;
@@ -70,7 +75,7 @@ impl Reservations {
         if let Some(desk) = desks.get(sale) {
             return Ok(desk);
         }
-        let live = sales.get(sale).await?;
+        let live = Box::pin(sales.get(sale)).await?;
         Ok(desks.get_or_insert(sale, || Desk {
             reserving: Batcher::spawn(reserving::Reserving::new(live.clone(), stores.clone(), *holds)),
             changes: Batcher::spawn(changes::Changes { live: live.clone(), stores: stores.clone() }),

@@ -89,11 +89,7 @@ impl Reservations {
         let (desk, id) = (self.desk(sale).await?, hold.id);
         match desk.reserving.call((hold, want)).await? {
             Outcome::Held { grant, cart } => {
-                let safe = self.0.holds.acknowledge == Acknowledge::Redis || {
-                    desk.live.flush().await?;
-                    desk.live.has_recorded(&grant.entry)
-                };
-                if safe {
+                if self.0.holds.acknowledge == Acknowledge::Redis || desk.live.record(&grant.entry).await? {
                     return Ok(Reserved::Fresh { id, grant, cart });
                 }
             }

@@ -8,11 +8,11 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     config::Holds,
-    domain::{Cart, Cell, Code, Failure, Hold, Refusal, Result},
+    domain::{Cart, Cell, Code, Entry, Failure, Hold, Refusal, Result},
     platform::{Batch, Stores},
     reconciler::LiveSale,
     sales::{Order, Sale, SaleState},
-    stock::{Attempt, Claim, Decided, Reply, Verdict},
+    stock::{Attempt, Claim, Reply, Verdict},
 };
 
 /// Each attempt after the first follows a reconcile. A burst of edits can spoil many in a row.
@@ -42,7 +42,6 @@ pub enum Outcome {
 pub struct Grant {
     pub entry: Arc<str>,
     pub sale: Arc<Sale>,
-    pub created_at: Timestamp,
     pub expires_at: Timestamp,
 }
 
@@ -76,16 +75,22 @@ impl Batch for Reserving {
                 let attempt = Attempt { known, now, expires_at, claims: &claims, holds: &holds };
                 match self.live.stock().reserve(attempt, &self.bounds).await? {
                     Reply::Decided(decided) => {
-                        let held = decided.verdicts.iter().filter(|verdict| **verdict == Verdict::Held).count();
-                        if held > 0 {
-                            self.granted.increment(held as u64);
-                            self.live.wrote(known.epoch, decided.seq);
+                        let grant = Arc::new(Grant { entry: decided.entry, sale, expires_at });
+                        let outcomes =
+                            outcomes(decided.verdicts, decided.available, &grant, &claims, &holds, &refusals);
+                        let mut held = outcomes.iter().map(|outcome| matches!(outcome, Outcome::Held { .. }));
+                        holds.retain(|_| held.next() == Some(true));
+                        if !holds.is_empty() {
+                            self.granted.increment(holds.len() as u64);
+                            let (id, carts) =
+                                (grant.entry.to_string(), claims.into_iter().map(|claim| claim.cart).collect());
+                            let entry = Entry { seq: decided.seq, id, created_at: now, expires_at, carts, holds };
+                            self.live.wrote(known.epoch, decided.link, entry);
                         }
                         if generation != self.stores.redis.generation() {
                             return Err(Failure::transient(anyhow!("Redis answered before it had been checked")));
                         }
-                        let grant = Grant { entry: decided.entry.clone(), sale, created_at: now, expires_at };
-                        return Ok(outcomes(decided, &Arc::new(grant), &claims, &holds, &refusals));
+                        return Ok(outcomes);
                     }
                     // One reconcile takes the entries, and the next tells Redis so.
                     Reply::Full if full == 2 => break,
@@ -130,7 +135,8 @@ fn claim(sale: &Sale, now: Timestamp, want: &Want) -> Result<Claim, Refusal> {
 }
 
 fn outcomes(
-    decided: Decided,
+    verdicts: Vec<Verdict>,
+    available_in_all: i64,
     grant: &Arc<Grant>,
     claims: &[Claim],
     holds: &[Hold],
@@ -146,11 +152,11 @@ fn outcomes(
         }
         (Verdict::Short { cell, available }, Some(claim)) => {
             let wanted = claim.cart.cells().get(&cell).copied().unwrap_or(0);
-            Outcome::Short { cell, wanted, available, available_in_all: decided.available }
+            Outcome::Short { cell, wanted, available, available_in_all }
         }
         _ => Outcome::Refused(refusals.get(&i).cloned().unwrap_or_else(token_spent)),
     };
-    decided.verdicts.into_iter().zip(holds).enumerate().map(outcome).collect()
+    verdicts.into_iter().zip(holds).enumerate().map(outcome).collect()
 }
 
 pub fn key_reused() -> Refusal {

@@ -7,9 +7,9 @@ use compact_str::CompactString;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Stock, cell_field};
+use super::{Stock, buyer_field, cell_field};
 use crate::{
-    domain::{BuyerId, Cart, Entry, Failure, Head, Hold, Result, Return},
+    domain::{Cart, Entry, Failure, Head, Hold, Result, Return},
     platform::Script,
 };
 
@@ -57,14 +57,14 @@ struct Call<'a> {
     seq: i64,
     link: &'a str,
     returns_seq: Option<i64>,
-    returns: Vec<Given<'a>>,
+    returns: Vec<Given>,
 }
 
 #[derive(Serialize)]
-struct Given<'a> {
+struct Given {
     seq: i64,
     cells: Vec<(CompactString, i64)>,
-    buyers: &'a [(BuyerId, i64)],
+    buyers: Vec<(CompactString, i64)>,
 }
 
 impl Stock {
@@ -73,7 +73,7 @@ impl Stock {
         let given = returns.unwrap_or_default().iter().map(|(seq, given)| Given {
             seq: *seq,
             cells: given.cells.iter().map(|(cell, quantity)| (cell_field(cell), *quantity)).collect(),
-            buyers: &given.buyers,
+            buyers: given.buyers.iter().map(|(buyer, units)| (buyer_field(buyer), *units)).collect(),
         });
         let call = Call {
             epoch: head.epoch,

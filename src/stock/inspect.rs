@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Stock, Table};
+use super::{Stock, Table, buyer_field, keys::buyer_of_field};
 use crate::domain::Result;
 
 const FIELDS_AT_ONCE: usize = 2000;
@@ -31,6 +31,32 @@ impl Stock {
             values.extend(self.redis.query::<Vec<Option<String>>>(&read).await?);
         }
         Ok(values)
+    }
+
+    /// The units that count against each buyer's limit, for all buyers or `only` some.
+    pub async fn allowances(&self, only: Option<&[String]>) -> Result<HashMap<String, String>> {
+        let fields: Option<Vec<_>> =
+            only.map(|only| only.iter().filter_map(|buyer| Some(buyer_field(&buyer.parse().ok()?))).collect());
+        let mut units: HashMap<String, i64> = HashMap::new();
+        for table in [Table::Buyers, Table::Spent] {
+            let values = match &fields {
+                None => self.scan(table).await?,
+                Some(fields) => {
+                    let values = fields.iter().zip(self.read(table, fields).await?);
+                    values.filter_map(|(field, value)| Some((field.to_string(), value?))).collect()
+                }
+            };
+            for (field, value) in values {
+                let count = match table {
+                    Table::Spent => value.split_once('+').map(|(_, units)| units),
+                    _ => Some(value.as_str()),
+                };
+                if let Some(count) = count.and_then(|count| count.parse::<i64>().ok()) {
+                    *units.entry(buyer_of_field(&field)).or_default() += count;
+                }
+            }
+        }
+        Ok(units.into_iter().map(|(buyer, units)| (buyer, units.to_string())).collect())
     }
 
     fn key(&self, table: Table) -> &str {

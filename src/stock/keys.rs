@@ -2,7 +2,7 @@
 
 use compact_str::{CompactString, format_compact};
 
-use crate::domain::{Cell, Fingerprint, SaleId};
+use crate::domain::{BuyerId, Cell, Fingerprint, SaleId};
 
 #[derive(Clone, Debug)]
 pub struct Keys {
@@ -12,7 +12,8 @@ pub struct Keys {
     pub state: String,
     /// Units on sale, by [`cell_field`]. This hash and the next two keep the epoch in the field "".
     pub cells: String,
-    /// Units held plus bought, by buyer.
+    /// Units held plus bought, by [`buyer_field`]. Most guests buy once, so the units of a guest's first
+    /// place are not here but after a `+` at the end of its print. Their return makes this negative.
     pub buyers: String,
     /// The [`print`] of each place that has bought, or `-` for one that may not any more.
     pub spent: String,
@@ -103,10 +104,19 @@ pub fn cell_field(cell: &Cell) -> CompactString {
     }
 }
 
+/// A guest's first place, which is also a field of `spent`; or `=` and a name.
+pub fn buyer_field(buyer: &BuyerId) -> CompactString {
+    buyer.first_place_text().map_or_else(|| CompactString::const_new("=") + buyer.as_str(), CompactString::new)
+}
+
+pub(super) fn buyer_of_field(field: &str) -> String {
+    field.strip_prefix('=').map_or_else(|| format!("{}{field}", BuyerId::GUEST_PREFIX), str::to_owned)
+}
+
 /// What a place was spent on: the request's fingerprint, and how often its stock was taken again.
 pub fn print(fingerprint: Fingerprint, revival: i32) -> CompactString {
-    match revival {
-        0 => format_compact!("{:016x}", fingerprint.0),
-        _ => format_compact!("{:016x}.{revival}", fingerprint.0),
-    }
+    let mut digits = [0; 16];
+    _ = hex::encode_to_slice(fingerprint.0.to_be_bytes(), &mut digits);
+    let digits = str::from_utf8(&digits).unwrap_or_default();
+    if revival == 0 { digits.into() } else { format_compact!("{digits}.{revival}") }
 }

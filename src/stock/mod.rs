@@ -7,7 +7,7 @@ mod reserve;
 mod seal;
 
 pub use exchange::{Divergence, Report};
-pub use keys::{Keys, cell_field, print};
+pub use keys::{Keys, buyer_field, cell_field, print};
 pub use reserve::{Attempt, Claim, Decided, Known, Reply, Verdict};
 pub use seal::{Load, Table};
 

@@ -3,13 +3,13 @@
 use std::sync::{Arc, LazyLock};
 
 use anyhow::anyhow;
-use compact_str::CompactString;
+use compact_str::{CompactString, ToCompactString};
 use indexmap::IndexSet;
 use jiff::Timestamp;
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
-use super::{Stock, cell_field, print};
+use super::{Stock, buyer_field, cell_field, print};
 use crate::{
     config::Holds,
     domain::{Cart, Cell, Failure, Hold, Result, random_link},
@@ -55,6 +55,8 @@ pub enum Verdict {
 pub struct Decided {
     /// The id of the journal entry, if anything was held.
     pub entry: Arc<str>,
+    /// The id of the entry before it.
+    pub link: String,
     pub seq: i64,
     /// Units still on sale in the whole sale.
     pub available: i64,
@@ -84,12 +86,14 @@ struct Call<'a> {
     claims: Vec<Vec<i64>>,
     places: Vec<CompactString>,
     prints: Vec<CompactString>,
-    buyers: Vec<&'a str>,
+    buyers: Vec<Option<CompactString>>,
+    first_places: Vec<&'a str>,
     wants: Vec<usize>,
 }
 
 #[derive(Deserialize)]
 struct Packed {
+    link: String,
     seq: i64,
     available: i64,
     verdicts: String,
@@ -97,7 +101,7 @@ struct Packed {
 }
 
 impl Stock {
-    pub async fn reserve(&self, attempt: Attempt<'_>, bounds: &Holds) -> Result<Reply> {
+    pub async fn reserve<'a>(&self, attempt: Attempt<'a>, bounds: &Holds) -> Result<Reply> {
         let Attempt { known, now, expires_at, claims, holds } = attempt;
         let mut cells = IndexSet::<Cell, FxBuildHasher>::default();
         let mut flatten = |claim: &Claim| {
@@ -105,6 +109,22 @@ impl Stock {
             let wanted = wanted.flat_map(|(cell, quantity)| [cells.insert_full(cell).0 as i64 + 1, quantity]);
             [claim.cart.units(), claim.limit.unwrap_or(0).into()].into_iter().chain(wanted).collect()
         };
+        let mut first_places = Vec::new();
+        let request = |hold: &'a Hold| {
+            let (place, mut print) = (hold.id.place().text(), print(hold.id.fingerprint(), hold.revival));
+            match (hold.buyer.first_place_text(), hold.cart) {
+                (Some(first), Some(claim)) if first == place && hold.revival == 0 => {
+                    print.push('+');
+                    print.push_str(&claims[claim].cart.units().to_compact_string());
+                    (place, print, None)
+                }
+                (first, _) => {
+                    first_places.extend(first);
+                    (place, print, Some(buyer_field(&hold.buyer)))
+                }
+            }
+        };
+        let (places, prints, buyers) = holds.iter().map(request).collect();
         let id = random_link();
         let call = Call {
             epoch: known.epoch,
@@ -116,13 +136,16 @@ impl Stock {
             max_age_ms: u64::from(bounds.journal_max_age_seconds) * 1000,
             claims: claims.iter().map(&mut flatten).collect(),
             cells: cells.iter().map(cell_field).collect(),
-            places: holds.iter().map(|hold| hold.id.place().text()).collect(),
-            prints: holds.iter().map(|hold| print(hold.id.fingerprint(), hold.revival)).collect(),
-            buyers: holds.iter().map(|hold| hold.buyer.as_str()).collect(),
+            places,
+            prints,
+            buyers,
+            first_places,
             wants: holds.iter().map(|hold| hold.cart.map_or(0, |index| index + 1)).collect(),
         };
         let carts: Vec<&Cart> = claims.iter().map(|claim| &*claim.cart).collect();
-        let requests = rmp_serde::to_vec(&(expires_at.as_millisecond(), carts, holds)).map_err(Failure::permanent)?;
+        let mut requests = Vec::with_capacity(128 * holds.len());
+        rmp_serde::encode::write(&mut requests, &(expires_at.as_millisecond(), carts, holds))
+            .map_err(Failure::permanent)?;
         let [state, cell_key, buyers, spent, journal] = self.keys.of_stock();
         let keys = [state, cell_key, buyers, spent, journal, &self.keys.tokens];
         let reply: Vec<u8> = self.redis.run_raw(&SCRIPT, &keys, &call, Some(&requests)).await?;
@@ -149,6 +172,12 @@ impl Stock {
         };
         let verdicts = packed.verdicts.bytes().map(read).collect::<Option<_>>();
         let verdicts = verdicts.ok_or_else(|| Failure::permanent(anyhow!("a verdict came without its facts")))?;
-        Ok(Reply::Decided(Decided { entry: id.into(), seq: packed.seq, available: packed.available, verdicts }))
+        Ok(Reply::Decided(Decided {
+            entry: id.into(),
+            link: packed.link,
+            seq: packed.seq,
+            available: packed.available,
+            verdicts,
+        }))
     }
 }

@@ -18,6 +18,7 @@ mod tuning;
 
 use std::{sync::Arc, time::Duration};
 
+use axum::http::Method;
 use futures_util::{StreamExt, stream};
 use jiff::Timestamp;
 use utoipa_axum::{router::OpenApiRouter, routes};
@@ -35,6 +36,7 @@ use self::{line::Line, proof::Proofs, signals::Meter};
 use crate::{
     config::{self, Settings},
     domain::{Result, SaleId},
+    http::Shortcut,
     platform::{Pace, Registry, Stores, Workers, patiently},
     reconciler::LiveSales,
     sales::{self, Sale},
@@ -100,6 +102,13 @@ impl WaitingRoom {
             .routes(routes!(queue::feedback))
             .routes(routes!(queue::rate_changes))
             .with_state(self.clone())
+    }
+
+    pub fn shortcuts(&self) -> [Shortcut; 2] {
+        [
+            Shortcut::new(Method::GET, "queue", self, queue::poll),
+            Shortcut::new(Method::POST, "queue", self, queue::join),
+        ]
     }
 
     pub fn tokens(&self) -> &Tokens {

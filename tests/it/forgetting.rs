@@ -192,7 +192,7 @@ async fn the_audit_names_counters_and_allowances_that_differ_and_the_check_holds
     assert!(oversell.unwrap_err().to_string().contains("never_oversold"));
 
     sqlx::query("UPDATE inventory SET reserved = 3").execute(&rig.postgres).await.unwrap();
-    rig.redis.ask::<()>(&["HSET", &live.keys.buyers, "ann", "1"]).await.unwrap();
+    rig.redis.ask::<()>(&["HSET", &live.keys.buyers, "=ann", "1"]).await.unwrap();
     let differences = rig.app().sales.audit(&live.id).await.unwrap().join("\n");
     assert!(differences.contains("shoe: the counter says 3 reserved, the reservations 2"), "{differences}");
     assert!(differences.contains("buyer ann: Redis counts 1 units, the ledger 2"), "{differences}");

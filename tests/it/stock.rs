@@ -82,6 +82,27 @@ async fn the_limit_counts_held_plus_bought_across_tabs_and_reloads() {
 }
 
 #[tokio::test]
+async fn a_guests_limit_covers_their_first_place_and_later_ones_in_any_order() {
+    let rig = Rig::start().await;
+    rig.open_sale("drop", 50, json!({"limit_per_buyer": 4})).await;
+    let again = |guest: &crate::harness::Buyer| rig.admit_as("drop", guest.holder.buyer.as_str());
+    let (guest, first) = rig.hold("drop", "shoe", 3).await;
+    assert_eq!(rig.reserve(&again(&guest), "shoe", 2).await.refused(409, "limit_reached")["used"], 3);
+    rig.cancel(&guest, &first).await.expect(200);
+    rig.reserve(&again(&guest), "shoe", 1).await.expect(201);
+    rig.confirm("drop", &first, "late").await.expect(200);
+    assert_eq!(rig.reserve(&again(&guest), "shoe", 1).await.refused(409, "limit_reached")["used"], 4);
+
+    let slow = rig.admit("drop");
+    rig.reserve(&again(&slow), "shoe", 3).await.expect(201);
+    rig.reserve(&slow, "shoe", 2).await.refused(409, "limit_reached");
+    let racing = [rig.admit("drop"), rig.admit("drop")].map(|guest| [again(&guest), guest.clone(), again(&guest)]);
+    let replies = join_all(racing.iter().flatten().map(|tab| rig.reserve(tab, "shoe", 2))).await;
+    assert_eq!(replies.iter().filter(|reply| reply.status == 201).count(), 4);
+    rig.finish().await;
+}
+
+#[tokio::test]
 async fn a_shared_token_buys_one_hold_and_only_in_its_own_sale() {
     let rig = Rig::with().gateways(2).start().await;
     rig.open_sale("drop", 50, json!({"limit_per_buyer": null})).await;

@@ -46,7 +46,7 @@ const SABOTAGES: &[Sabotage] = &[
     },
     Sabotage {
         safeguard: "the script checks the buyer's limit",
-        edits: &[("if claim[2] > 0 and units + claim[1] > claim[2] then", "if false then")],
+        edits: &[("if claim[2] > 0 and units + in_print + claim[1] > claim[2] then", "if false then")],
         hasty: false,
         faults: &[Fault::FlushScripts; 20],
         breaches: &[Breach::LimitPassed],
