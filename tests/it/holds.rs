@@ -38,7 +38,7 @@ async fn a_hold_is_read_paid_and_confirmed_once_through_either_gateway() {
 
         let confirmed = rig.on(1).confirm("drop", &id, "ch_1").await.expect(200);
         assert_eq!(confirmed["reference"].as_str().unwrap().len(), 10);
-        assert_eq!(rig.confirm("drop", &id, "ch_1").await.expect(200), confirmed);
+        assert_eq!(rig.on(1).confirm("drop", &id, "ch_1").await.expect(200), confirmed);
         rig.confirm("drop", &id, "ch_2").await.refused(409, "already_confirmed");
         rig.cancel(&buyer, &id).await.refused(409, "already_confirmed");
         let history: Vec<_> = confirmed["history"].as_array().unwrap().iter().map(|step| &step["status"]).collect();
@@ -78,7 +78,7 @@ async fn after_every_way_that_a_hold_can_end_someone_else_can_buy_the_unit() {
     let due = format!("SELECT count(*) FROM deadlines WHERE due_at < '{now}'");
     eventually("the first deadline is dealt with", async || rig.number(&due).await == 0).await;
     assert_eq!(inspect(&rig, &id).await["status"], "paying");
-    rig.advance(301);
+    rig.advance(rig.app().settings.holds.payment_seconds.into());
     until_expired(&rig, &id).await;
     assert_eq!(rig.counts("drop", "shoe").await, [0, 0, 1]);
     rig.hold("drop", "shoe", 1).await;
