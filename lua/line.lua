@@ -26,7 +26,7 @@ if not state.version or tonumber(state.version) > call.version then
 end
 local line = {}
 do
-  local names = { 'arrived', 'front', 'released', 'credit', 'credit_at', 'rate', 'rate_version', 'resumed' }
+  local names = { 'arrived', 'front', 'closed', 'released', 'credit', 'credit_at', 'rate', 'rate_version', 'resumed' }
   for i, value in ipairs(read_fields(line_key, names)) do
     line[names[i]] = value and tonumber(value) or nil
   end
@@ -120,7 +120,7 @@ for _, made in ipairs(call.promises) do
   promise(unpack(made))
 end
 -- Redis has forgotten who was told to come back when, so assume that everyone was just told.
-if not line.arrived then
+if not (line.arrived or known.deserted) then
   for wait = 0, 59 do
     if front + wait * window < arrived then
       promise(second + wait + 3, front + wait * window)
@@ -165,7 +165,7 @@ function answer.poll(visit, i)
   elseif token then
     end_token(name, token)
   end
-  if passed_bit(visit.place) then
+  if passed_bit(visit.place) or visit.rank and visit.rank <= known.closed then
     return 'expired'
   elseif not redis.call('ZSCORE', offers_key, name) then
     if not visit.rank or visit.rank > horizon then
@@ -323,7 +323,7 @@ if released ~= line.released then
   redis.call('ZREMRANGEBYSCORE', left_key, '-inf', int(front))
 end
 if arrived ~= line.arrived then
-  redis.call('HSET', line_key, 'arrived', int(arrived))
+  redis.call('HSET', line_key, 'arrived', int(arrived), 'closed', int(known.closed))
 end
 if resumed and not line.resumed then
   redis.call('HSET', line_key, 'resumed', '1')

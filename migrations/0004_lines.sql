@@ -6,6 +6,8 @@ CREATE TABLE lines (
     -- The last arrival, and the furthest rank admitted.
     arrived  bigint      NOT NULL DEFAULT 0,
     front    bigint      NOT NULL DEFAULT 0,
+    -- Turns up to this rank are over: it was the front when the line was last deserted.
+    closed   bigint      NOT NULL DEFAULT 0,
     saved_at timestamptz NOT NULL DEFAULT 'epoch'
 );
 

@@ -6,6 +6,7 @@ mod chart;
 mod compare;
 mod console;
 mod harness;
+mod line;
 mod open_loop;
 mod overload;
 mod recovery;
@@ -38,6 +39,9 @@ enum Command {
     #[command(subcommand)]
     Console(console::Arguments),
 
+    /// Joins and polls with a million people in line
+    Line(line::Arguments),
+
     /// Serves one of the other designs, for `compare`
     #[command(hide = true)]
     Baseline(baselines::Arguments),
@@ -57,6 +61,8 @@ async fn main() -> anyhow::Result<()> {
         Command::Suppliers(arguments) => suppliers::run(arguments).await,
 
         Command::Console(arguments) => console::run(arguments).await,
+
+        Command::Line(arguments) => line::run(arguments).await,
 
         Command::Baseline(arguments) => baselines::serve(arguments).await,
     }

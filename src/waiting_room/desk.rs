@@ -105,8 +105,8 @@ impl Desk {
             // A draw is settled on the last arrival, before any later one is let in.
             let settling = self.settled != Some(stage);
             if wanted && self.issuer.is_none() {
-                self.issuer = Some(store::take_issuer(&self.stores.postgres, &sale.id).await?);
-                self.floor = self.floor.max(store::start(&self.stores.postgres, &sale.id, now).await?.arrived);
+                let (issuer, arrived) = store::take_issuer(&self.stores.postgres, &sale.id).await?;
+                (self.issuer, self.floor) = (Some(issuer), self.floor.max(arrived));
             }
             if !looked_up && self.board.outlook.load().counts.resumed {
                 self.look_up_buyers(visits).await?;

@@ -15,7 +15,7 @@ use super::{
     draw,
     listing::Listing,
     outlook::{Outlook, Wait},
-    script::{Answer, Join, Start, Visit},
+    script::{Answer, Join, Visit},
     signals::Meter,
     store,
 };
@@ -149,18 +149,18 @@ impl Line {
     }
 
     pub fn is_unsaved(&self) -> bool {
-        let (counts, (arrived, front, at)) = (self.board.outlook.load().counts, *self.saved.lock());
-        let overdue = counts.present > 0 && self.stores.clock.now().duration_since(at) > store::HEARTBEAT;
+        let outlook = self.board.outlook.load();
+        let (Outlook { counts, seen, .. }, (arrived, front, at)) = (&**outlook, *self.saved.lock());
+        let overdue = seen.is_some_and(|(seen_at, ..)| seen_at.duration_since(at) > store::HEARTBEAT);
         counts.arrived > arrived || counts.front > front || overdue || !self.board.unsaved.lock().is_empty()
     }
 
     /// Tells Postgres what has changed, for when Redis forgets.
     pub async fn save(&self) -> Result<Pace> {
         let (counts, now) = (self.board.outlook.load().counts, self.stores.clock.now());
-        let stood = Start { arrived: counts.arrived, front: counts.front };
         let buyers: Vec<_> = self.board.unsaved.lock().iter().take(BUYERS_SAVED_AT_ONCE).cloned().collect();
-        store::save(&self.stores.postgres, &self.live.id, stood, &buyers, now).await?;
-        *self.saved.lock() = (stood.arrived, stood.front, now);
+        store::save(&self.stores.postgres, &self.live.id, &counts, &buyers, now).await?;
+        *self.saved.lock() = (counts.arrived, counts.front, now);
         self.board.unsaved.lock().drain(..buyers.len());
         Ok(if buyers.len() == BUYERS_SAVED_AT_ONCE { Pace::Hurry } else { Pace::Rest })
     }

@@ -127,7 +127,11 @@ pub async fn show(State(room): State<WaitingRoom>, Path(id): Path<SaleId>) -> Re
             return Ok(body);
         }
         let started = Instant::now();
-        let body = Box::pin(room.listing(&line, &sale)).await?;
+        let body = match Box::pin(room.listing(&line, &sale)).await {
+            Ok(body) => body,
+            // The line goes on while the ledger is away, and its page needs the items.
+            Err(failure) => kept.take().filter(|kept| kept.of == of).ok_or(failure)?.body,
+        };
         let took = started.elapsed();
         let until = Instant::now() + (took * KEPT_FOR_TIMES).min(KEPT_AT_MOST).max(took * 4);
         *kept = Some(Listing { body: body.clone(), of, until });

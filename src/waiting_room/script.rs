@@ -43,6 +43,10 @@ pub struct Call<'a> {
 pub struct Start {
     pub arrived: i64,
     pub front: i64,
+    /// Turns up to this rank are over.
+    pub closed: i64,
+    /// Whether it has been so long unused that nobody is on their way back to it.
+    pub deserted: bool,
 }
 
 #[derive(Serialize)]

@@ -6,37 +6,40 @@ use jiff_sqlx::ToSqlx;
 use rustc_hash::FxHashMap;
 use sqlx::PgPool;
 
-use super::{Draw, script::Start};
+use super::{
+    Draw,
+    script::{Counts, Start},
+};
 use crate::{
     domain::{Place, Result, SaleId},
     sales::Sale,
 };
 
-/// A line that anyone is waiting in is saved at least this often.
+/// A line that is in use is saved at least this often.
 pub const HEARTBEAT: SignedDuration = SignedDuration::from_mins(1);
 
 /// A number that no other gateway issues places under, so that none is issued twice even if Redis
-/// counts an arrival twice.
-pub async fn take_issuer(postgres: &PgPool, sale: &SaleId) -> Result<i64> {
+/// counts an arrival twice. With it comes the last arrival on record.
+pub async fn take_issuer(postgres: &PgPool, sale: &SaleId) -> Result<(i64, i64)> {
     let query = "INSERT INTO lines AS l (sale) VALUES ($1)
-                 ON CONFLICT (sale) DO UPDATE SET issuers = l.issuers + 1 RETURNING issuers";
-    Ok(sqlx::query_scalar::<_, i64>(query).bind(sale).fetch_one(postgres).await? % Place::ISSUERS)
+                 ON CONFLICT (sale) DO UPDATE SET issuers = l.issuers + 1 RETURNING issuers % $2, arrived";
+    Ok(sqlx::query_as(query).bind(sale).bind(Place::ISSUERS).fetch_one(postgres).await?)
 }
 
-/// Where the line stood. If it has long been deserted, nobody is on their way back to it.
+/// Where the line stood. Redis alone knew which places had used their turn, so once a line has been
+/// deserted, all that its front had reached are over. Or an old ticket would pass the next crowd.
 pub async fn start(postgres: &PgPool, sale: &SaleId, now: Timestamp) -> Result<Start> {
-    let query = "SELECT arrived, CASE WHEN saved_at > $2 OR EXISTS (SELECT FROM draws WHERE sale = $1 AND size IS NULL)
-                                      THEN front ELSE arrived END
-                 FROM lines WHERE sale = $1";
-    let lately = (now - 5 * HEARTBEAT).to_sqlx();
-    let (arrived, front) = sqlx::query_as(query).bind(sale).bind(lately).fetch_one(postgres).await?;
-    Ok(Start { arrived, front })
+    let query = "UPDATE lines SET closed = CASE WHEN saved_at < $2 THEN front ELSE closed END WHERE sale = $1
+                 RETURNING arrived, front, closed, saved_at < $2";
+    let query = sqlx::query_as(query).bind(sale).bind((now - 5 * HEARTBEAT).to_sqlx());
+    let (arrived, front, closed, deserted) = query.fetch_one(postgres).await?;
+    Ok(Start { arrived, front, closed, deserted })
 }
 
 pub async fn save(
     postgres: &PgPool,
     sale: &SaleId,
-    stood: Start,
+    stood: &Counts,
     buyers: &[(CompactString, Place)],
     now: Timestamp,
 ) -> Result<()> {

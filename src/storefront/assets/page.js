@@ -113,9 +113,9 @@ async function show() {
   showProgress(waiting && !deadline && place.position);
   list("facts", {
     "Estimated wait": waiting && place.eta_seconds && about(place.eta_seconds),
-    "Opens": waiting && deadline && new Date(deadline).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }),
+    "Opens": waiting && deadline && new Date(deadline).toLocaleString([], { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" }),
     // A count of room-nights over the whole calendar tells a guest nothing.
-    "Left": (waiting || admitted) && place.available !== undefined && !sale.items.some((item) => item.nightly) && number(place.available),
+    "In stock": (waiting || admitted) && place.available !== undefined && !sale.items.some((item) => item.nightly) && number(place.available),
   });
   $("again").hidden = !place || over || waiting || admitted || live;
   $("quit").hidden = !(waiting || admitted || reservation?.status === "held");
@@ -128,7 +128,7 @@ async function show() {
   if (choosing) (chooser ??= (await import(`./${setup.chooser}`)).mount($("chooser"))).update(sale);
   $("choice").hidden = !choosing;
   $("reserve").disabled = !admitted;
-  say("reserve", admitted ? "Reserve" : "Choose now, reserve on your turn");
+  say("reserve", admitted ? "Reserve" : "Reserve on your turn");
   if (reservation) await showOrder();
   $("order").hidden = !reservation;
   // Joining again must not lose the way to what was bought before.

@@ -72,8 +72,7 @@ fn it_follows_a_shop_whose_capacity_halves_and_recovers() {
     for (delay, warns) in [(2, true), (3, true), (5, true), (2, false), (3, false), (4, false), (5, false)] {
         let figures @ [spell, later, recovery] = worst(delay, warns);
         println!("{delay} s late, warns: {warns}: {figures:?}");
-        // What is admitted before the first sign of trouble takes twice the delay to arrive and drain.
-        assert!(spell <= if delay == 5 && !warns { 17 } else { 15 } && recovery <= 60);
+        assert!(spell <= 15 && recovery <= 60);
         // A shop that gives no warning is overloaded briefly each time the rate creeps past its limit.
         assert!(later <= if warns { 0 } else { 20 });
     }

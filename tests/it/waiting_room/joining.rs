@@ -70,6 +70,24 @@ async fn places_outlive_redis_and_the_gateways_and_none_is_given_twice() {
 }
 
 #[tokio::test]
+async fn a_used_turn_does_not_come_back_after_an_idle_sale_has_left_redis() {
+    let rig = start(100, fixed(1.0)).await;
+    let places = [join(&rig).await, join(&rig).await];
+    eventually("the line is saved", async || rig.number("SELECT arrived FROM lines").await == 2).await;
+    tune(&rig, json!({ "paused": true })).await;
+    let keys = async || rig.redis.ask::<Vec<String>>(&["KEYS", "*{drop}*"]).await.unwrap();
+    eventually("the sale is unloaded", async || {
+        rig.advance(700);
+        keys().await.is_empty()
+    })
+    .await;
+    rig.advance(700);
+    tune(&rig, json!({ "paused": false })).await;
+    assert_eq!(statuses(&rig, &places).await, "ea");
+    rig.finish().await;
+}
+
+#[tokio::test]
 async fn the_cookie_is_set_only_on_request_and_a_bearer_wins_over_it() {
     let rig = start(5, json!({})).await;
     assert_eq!(rig.post(QUEUE).await.header("set-cookie"), "");

@@ -45,7 +45,7 @@ async fn a_buyer_goes_from_the_countdown_to_the_shop_through_a_refresh_and_a_sle
     rig.put_sale("drop", open).await.expect(200);
     browser.refresh().await.unwrap();
     browser.sees("Your place 12 Estimated wait about").await;
-    browser.sees("Left 483 Size 44 is <em>gone</em>.").await;
+    browser.sees("In stock 483 Size 44 is <em>gone</em>.").await;
     browser.screenshot("waiting").await;
     assert_eq!(browser.value("document.cookie").await, "");
     assert_eq!(browser.value("document.documentElement.scrollWidth").await, 390);

@@ -96,10 +96,13 @@ async fn admission_stops_while_the_ledger_is_too_far_behind() {
     rig.clock.stop();
     rig.open_sale("drop", 10, fixed(100.0)).await;
     let first = join(&rig).await;
+    rig.get("/v1/sales/drop").await.expect(200);
     rig.postgres_link().set(crate::harness::Link::Cut);
     reserve(&rig, &first, 1).await.expect(201);
     let second = join(&rig).await;
     assert_eq!(second["status"], "waiting");
+    tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+    assert_eq!(rig.get("/v1/sales/drop").await.expect(200)["items"][0]["sku"], "shoe");
     rig.postgres_link().set(crate::harness::Link::Up);
     until("it is admitted", async || poll(&rig, &second).await.get("admission_token").cloned()).await;
     rig.finish().await;
