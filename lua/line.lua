@@ -9,7 +9,7 @@
 -- call   src/waiting_room/script.rs describes it
 -- reply  'unready' (reconcile, then ask again), 'unstarted' (send `start`), 'resumed' (look the
 --        buyers up), or served: the line's counts, and an answer for each visit
-local state_key, spent_key, line_key, present_key, leases_key, offers_key, tokens_key, passed_key, left_key,
+local state_key, spent_key, line_key, present_key, offers_key, leases_key, tokens_key, passed_key, left_key,
   places_key, promises_key, sessions_key, proofs_key = unpack(KEYS)
 local now, rules, visits = call.now, call.rules, call.visits
 local second = math.floor(now / 1000)

@@ -75,7 +75,7 @@ impl Keys {
         [&self.state, &self.cells, &self.buyers, &self.spent, &self.journal]
     }
 
-    /// What outlives a load, and goes when the sale is unloaded.
+    /// What outlives a load, and goes when the sale is unloaded. `lua/line.lua` takes them in this order.
     pub fn of_line(&self) -> Vec<&str> {
         let Self { line, present, offers, leases, tokens, passed, left, places, promises, sessions, proofs, .. } = self;
         vec![

@@ -200,22 +200,6 @@ pub enum Limit {
 }
 
 pub async fn run(redis: &Redis, keys: &Keys, call: &Call<'_>) -> Result<Reply> {
-    let Keys {
-        state,
-        spent,
-        line,
-        present,
-        leases,
-        offers,
-        tokens,
-        passed,
-        left,
-        places,
-        promises,
-        sessions,
-        proofs,
-        ..
-    } = keys;
-    let keys = [state, spent, line, present, leases, offers, tokens, passed, left, places, promises, sessions, proofs];
-    redis.run(&SCRIPT, &keys.map(String::as_str), call).await
+    let keys = [vec![keys.state.as_str(), &keys.spent], keys.of_line()].concat();
+    redis.run(&SCRIPT, &keys, call).await
 }
