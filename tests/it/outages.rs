@@ -12,6 +12,8 @@ async fn while_postgres_is_away_nobody_is_told_confirmed_and_the_journal_is_boun
     let rig = Rig::with().proxies().settings("[holds]\nacknowledge = 'redis'\njournal_max_holds = 5").start().await;
     rig.open_sale("drop", 100, json!({})).await;
     let (_, first) = rig.hold("drop", "shoe", 1).await;
+    let join = async || rig.post("/v1/sales/drop/queue").await.body["status"] == "admitted";
+    assert!(join().await);
     eventually("it has its row", async || rig.sale("drop").await["unreconciled"] == 0).await;
 
     rig.postgres_link().set(Link::Cut);
@@ -20,6 +22,7 @@ async fn while_postgres_is_away_nobody_is_told_confirmed_and_the_journal_is_boun
         held += 1;
     }
     assert!((4..=5).contains(&held), "{held}");
+    assert!(!join().await, "admission goes on with the journal full");
     rig.confirm("drop", &first, "paid").await.refused(503, "unavailable");
 
     rig.postgres_link().set(Link::Up);

@@ -122,11 +122,11 @@ const SABOTAGES: &[Sabotage] = &[
         breaches: &[Breach::HoldLost],
     },
     Sabotage {
-        safeguard: "a confirm waits for Postgres's log",
+        safeguard: "an answer waits for Postgres's log",
         edits: &[("'on', false) WHERE current_setting('synchronous_commit') = 'off'", "'off', false)")],
         hasty: false,
         faults: &[Fault::KillPostgres; 6],
-        breaches: &[Breach::OrderLost],
+        breaches: &[Breach::OrderLost, Breach::CancelLost, Breach::HoldLost],
     },
     Sabotage {
         safeguard: "a line resumes after its last place",
