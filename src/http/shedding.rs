@@ -26,8 +26,9 @@ const PROBE_INTERVAL: Duration = Duration::from_millis(25);
 const TOLERATED: u32 = 500;
 /// From shedding none of a kind of call to shedding all of it.
 const RAMP: u32 = 1000;
-/// A tenth of the polls always get through, so the line never stops.
-const MAX_PRESSURE: u32 = TOLERATED + RAMP + RAMP * 9 / 10;
+/// It stops short of that, so that a flood neither closes the line nor stops it.
+const MOST_SHED: u32 = RAMP * 9 / 10;
+const MAX_PRESSURE: u32 = TOLERATED + RAMP + MOST_SHED;
 
 pub struct Shedding {
     turns: Arc<Semaphore>,
@@ -82,7 +83,8 @@ impl Shedding {
     pub fn sheds(&self, method: &Method, path: &str) -> bool {
         let pressure = self.pressure.load(Ordering::Relaxed);
         pressure > TOLERATED
-            && shed_from(method, path).is_some_and(|from| pressure > from + rand::random_range(0..RAMP))
+            && shed_from(method, path)
+                .is_some_and(|from| rand::random_range(0..RAMP) < pressure.saturating_sub(from).min(MOST_SHED))
     }
 }
 
@@ -132,7 +134,8 @@ mod tests {
     fn one_stall_sheds_nothing_then_joins_go_before_polls() {
         let queue = "/v1/sales/drop/queue";
         assert_eq!(shed(1, Method::POST, queue), 0);
-        assert_eq!((shed(3, Method::POST, queue), shed(3, Method::GET, queue)), (1000, 0));
+        assert!((700..1000).contains(&shed(3, Method::POST, queue)));
+        assert_eq!(shed(3, Method::GET, queue), 0);
         assert!((700..1000).contains(&shed(99, Method::GET, queue)));
     }
 

@@ -70,13 +70,13 @@ impl Plan {
             .send_buyers(stage.gateways.iter().map(|gateway| gateway.api.clone()).collect(), self.seed, &closing.line)
             .await;
         let mut visitors = tokio::spawn(send_visitors(gateways, self.seed, closing.clone()));
-        sleep(Duration::from_millis(800)).await;
+        closing.after_holds(25).await;
         for fault in &self.faults {
             // Often so short that a fault strikes the recovery from the last.
             sleep(Duration::from_millis(random.random_range(0..600))).await;
             fault.inject(&mut stage, &mut random).await;
         }
-        sleep(Duration::from_millis(1200)).await;
+        closing.after_holds(25).await;
         closing.line.cancel();
 
         let mut verdict = Verdict::default();

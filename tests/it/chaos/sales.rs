@@ -1,6 +1,12 @@
 //! The sales of a run, and the crowd that comes to them.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
 
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use rushgate::sandbox::crowd::{Answer, Call, Crowd, Habits, Http, Transport, Visit};
@@ -79,6 +85,17 @@ impl Sale {
 pub struct Closing {
     pub line: CancellationToken,
     pub all: CancellationToken,
+    granted: Arc<AtomicUsize>,
+}
+
+impl Closing {
+    /// Waits a while for this many more holds, so that a slow machine does not make an empty run.
+    pub async fn after_holds(&self, holds: usize) {
+        let (goal, began) = (self.granted.load(Ordering::Relaxed) + holds, Instant::now());
+        while self.granted.load(Ordering::Relaxed) < goal && began.elapsed() < Duration::from_secs(20) {
+            sleep(Duration::from_millis(50)).await;
+        }
+    }
 }
 
 struct UntilClosed(Http, Closing);
@@ -89,7 +106,9 @@ impl Transport for UntilClosed {
         if door.is_cancelled() {
             return Some(Answer { status: GO_HOME, retry_after: None, body: Value::Null });
         }
-        self.0.send(call).await
+        let answer = self.0.send(call).await?;
+        self.1.granted.fetch_add(usize::from(answer.status == 201), Ordering::Relaxed);
+        Some(answer)
     }
 }
 
