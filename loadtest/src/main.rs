@@ -8,6 +8,7 @@ mod console;
 mod harness;
 mod line;
 mod open_loop;
+mod payments;
 mod overload;
 mod recovery;
 mod suppliers;
@@ -25,6 +26,9 @@ enum Command {
 
     /// What is not the headline: carts, many SKUs, many sales, replays, refusals, reads, expiry, a large ledger
     Cases(cases::Arguments),
+
+    /// A crowd that pays at once through a slow provider, and the holds beside it
+    Payments(payments::Arguments),
 
     /// How soon selling resumes after each store is lost
     Recovery(recovery::Arguments),
@@ -53,6 +57,8 @@ async fn main() -> anyhow::Result<()> {
         Command::Compare(arguments) => compare::run(arguments).await,
 
         Command::Cases(arguments) => cases::run(arguments).await,
+
+        Command::Payments(arguments) => payments::run(arguments).await,
 
         Command::Recovery(arguments) => recovery::run(arguments).await,
 

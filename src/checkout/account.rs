@@ -215,3 +215,6 @@ fn end(payment: &mut Payment, answer: Answer, reason: Option<String>) {
     payment.step = if payment.intent.is_some() { Step::Void } else { Step::Done };
     (payment.answer, payment.reason, payment.client_secret) = (Some(answer), reason, None);
 }
+
+#[cfg(test)]
+mod tests;

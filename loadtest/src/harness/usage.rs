@@ -58,6 +58,12 @@ impl Bench {
     }
 }
 
+/// Of this process: whatever it plays beside the servers.
+pub fn own_cpu_seconds() -> anyhow::Result<f64> {
+    let (.., ticks) = cpu_time(&std::process::id().to_string()).context("the benchmarks need Linux's /proc")?;
+    Ok(f64::from(ticks) / TICKS_A_SECOND)
+}
+
 /// A process, its parent, and its ticks with those of its children that have ended.
 fn cpu_time(pid: &str) -> Option<(u32, u32, u32)> {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;

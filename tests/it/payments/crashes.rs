@@ -103,3 +103,28 @@ async fn a_survivor_finishes_every_step_that_a_killed_gateway_was_at() {
     assert_eq!(shop.provider.books(|books| books.refunds.len()), 4);
     shop.finish().await;
 }
+
+#[tokio::test]
+async fn a_run_that_outlives_its_lease_stores_nothing_stale() {
+    let shop = Shop::open(1).await;
+    let hold = shop.shoe().await;
+    let frozen = shop.stall(Operation::Confirm, Fault::StallsAfter);
+    let paying = shop.begin(&hold, CHALLENGES);
+    frozen.reached().await;
+    // Its answer says "wait for the buyer", and is old by the time that it arrives.
+    assert!(shop.authenticate(&hold, true));
+    let capture = shop.stall(Operation::Capture, Fault::StallsAfter);
+    eventually("a second run takes over", async || {
+        shop.advance(11);
+        shop.status(&hold).await == "confirmed"
+    })
+    .await;
+    capture.reached().await;
+    frozen.open();
+    eventually("the first run carries on from the stored step", async || shop.events(&hold).await == ["confirmed"]).await;
+    capture.open();
+    paying.await.unwrap();
+    shop.settle().await;
+    assert_eq!((shop.events(&hold).await.len(), shop.attention().await), (1, vec![]));
+    shop.finish().await;
+}
