@@ -120,20 +120,23 @@ mod tests {
         Timestamp::from_second(second).unwrap()
     }
 
-    fn held() -> Reservation {
-        Reservation {
-            id: ReservationId::new(Place(1), Fingerprint(1)),
-            status: Status::Held,
-            buyer: "ann".parse().unwrap(),
-            cart: Cart(Vec::new()),
-            created_at: at(0),
-            expires_at: at(10),
-            revivals: 0,
-            extended: false,
-            restocked: false,
-            reference: None,
-            payment_reference: None,
-            history: Vec::new(),
+    impl Reservation {
+        /// Ann's empty hold, which lasts ten seconds.
+        pub fn example() -> Self {
+            Self {
+                id: ReservationId::new(Place(1), Fingerprint(1)),
+                status: Status::Held,
+                buyer: "ann".parse().unwrap(),
+                cart: Cart(Vec::new()),
+                created_at: at(0),
+                expires_at: at(10),
+                revivals: 0,
+                extended: false,
+                restocked: false,
+                reference: None,
+                payment_reference: None,
+                history: Vec::new(),
+            }
         }
     }
 
@@ -152,7 +155,7 @@ mod tests {
 
         #[test]
         fn a_hold_ends_once_and_refusals_and_repeats_change_nothing(actions in prop::collection::vec(action(), 1..12)) {
-            let mut reservation = held();
+            let mut reservation = Reservation::example();
             for (i, action) in actions.iter().enumerate() {
                 let (before, now) = (reservation.clone(), at(3 * i as i64));
                 if reservation.undergo(action, now).is_err() || !before.status.is_live() {

@@ -121,7 +121,8 @@ async fn a_run_that_outlives_its_lease_stores_nothing_stale() {
     .await;
     capture.reached().await;
     frozen.open();
-    eventually("the first run carries on from the stored step", async || shop.events(&hold).await == ["confirmed"]).await;
+    eventually("the first run carries on from the stored step", async || shop.events(&hold).await == ["confirmed"])
+        .await;
     capture.open();
     paying.await.unwrap();
     shop.settle().await;
