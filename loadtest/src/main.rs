@@ -8,8 +8,8 @@ mod console;
 mod harness;
 mod line;
 mod open_loop;
-mod payments;
 mod overload;
+mod payments;
 mod recovery;
 mod suppliers;
 

@@ -5,6 +5,7 @@ mod checkout;
 mod crashes;
 mod events;
 mod export;
+mod page;
 mod races;
 mod refunds;
 
