@@ -108,6 +108,8 @@ async function show() {
   deadline = live ? reservation.expires_at : admitted ? place.admitted_until : waiting && state === "scheduled" ? sale.opens_at : null;
   $("figure").hidden = !(deadline || waiting || reservation?.reference);
   say("figure-label", live ? "Time to pay" : admitted ? "Time to choose" : deadline ? "Opens in" : waiting ? "Your place" : "Reference");
+  $("figure-value").className = !deadline && !waiting ? "reference" : "";
+  $("again").className = reservation?.order_url ? "quiet" : "";
   if (deadline) tick();
   else say("figure-value", waiting ? number(place.position ?? "…") : reservation?.reference);
   showProgress(waiting && !deadline && place.position);

@@ -59,6 +59,7 @@ export function mount(root, _sale, refresh) {
   // The same key and body ask for the outcome, and can never charge twice.
   async function follow(attempt) {
     kept("payment", attempt);
+    for (const name of names) form.elements[`contact.${name}`].value = attempt.body.contact[name] ?? "";
     for (let challenged = false; ; ) {
       const answer = await api("POST", `/reservations/${attempt.id}/checkout`, { body: attempt.body, headers: { "idempotency-key": attempt.key } });
       if (answer.status !== "paying") return;
