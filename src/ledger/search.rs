@@ -1,4 +1,4 @@
-//! Finds reservations for support. The time that it takes does not grow with the ledger.
+//! Finds reservations for support. Its time grows with the live holds, not with the ledger.
 //!
 //! A hold pays for no index, so one that is still `held` is found through `deadlines`, which lists
 //! every live place. Each lookup ends in `OFFSET 0` or `LIMIT`, which keeps the planner to its index.
@@ -39,13 +39,6 @@ pub struct Found {
     pub row: Reservation,
 }
 
-/// The places of the sale `$1` that may be live.
-macro_rules! live_places {
-    () => {
-        "ARRAY(SELECT unnest(places) FROM deadlines WHERE sale = $1)"
-    };
-}
-
 /// Both directions of a statement, written in terms of "past the cursor", "before it" and "in order".
 macro_rules! directed {
     ($newest_first:expr, $statement:ident) => {
@@ -79,12 +72,14 @@ async fn list(postgres: &PgPool, sale: &SaleId, search: &Search) -> Result<Vec<F
                     " LIMIT $4"
                 ),
                 Some(Status::Held) => concat!(
-                    "SELECT * FROM reservations WHERE sale = $1 AND place = ANY(",
-                    live_places!(),
-                    ")
-                     AND place + 0 ",
+                    "SELECT r.* FROM (SELECT DISTINCT place FROM deadlines, unnest(places) place
+                                      WHERE sale = $1 AND place ",
                     $past,
-                    " $3 AND status = 'held' ORDER BY place",
+                    " $3 ORDER BY place",
+                    $order,
+                    ") live,
+                     LATERAL (SELECT * FROM reservations WHERE sale = $1 AND place = live.place LIMIT 1) r
+                     WHERE r.status = 'held' ORDER BY live.place",
                     $order,
                     " LIMIT $4"
                 ),
@@ -129,6 +124,7 @@ async fn matches(postgres: &PgPool, sale: Option<&SaleId>, by: By, text: &str) -
         return Ok(found);
     }
     let buyer = as_a(By::Buyer).and_then(|text| text.parse::<BuyerId>().ok());
+    // Live holds are neighbours in the line, so they are read as runs of up to 256 arrivals, not one by one.
     let of_a_person = sqlx::query_as(
         "SELECT sale, place FROM (
              SELECT sale, place FROM contacts WHERE email = lower($2)
@@ -137,12 +133,13 @@ async fn matches(postgres: &PgPool, sale: Option<&SaleId>, by: By, text: &str) -
              UNION SELECT r.* FROM sales s, LATERAL (
                  SELECT sale, place FROM reservations WHERE sale = s.id AND place = $4 AND buyer = $3 LIMIT 1) r
                  WHERE $4 IS NOT NULL AND ($1 IS NULL OR s.id = $1)
-             UNION SELECT r.* FROM (
-                     SELECT sale, array_agg(place) AS places FROM deadlines, unnest(places) place
-                     WHERE $3 IS NOT NULL AND ($1 IS NULL OR sale = $1) GROUP BY sale) live,
-                 LATERAL (SELECT sale, place, buyer FROM reservations
-                          WHERE sale = live.sale AND place = ANY(live.places) OFFSET 0) held,
-                 LATERAL (SELECT held.sale, held.place WHERE held.buyer = $3) r
+             UNION SELECT held.sale, held.place FROM (
+                     SELECT sale, min(place) AS low, max(place) AS high
+                     FROM (SELECT sale, unnest(places) AS place FROM deadlines
+                           WHERE $3 IS NOT NULL AND ($1 IS NULL OR sale = $1)) listed
+                     GROUP BY sale, place >> 24) live,
+                 LATERAL (SELECT sale, place FROM reservations
+                          WHERE sale = live.sale AND place BETWEEN low AND high AND buyer || '' = $3 OFFSET 0) held
          OFFSET 0) found WHERE $1 IS NULL OR sale = $1",
     );
     let first_place = buyer.as_ref().and_then(BuyerId::first_place);
