@@ -4,6 +4,10 @@ ALTER TABLE inventory
     ADD min_stay       smallint NOT NULL DEFAULT 1,
     ADD stop_sell      boolean  NOT NULL DEFAULT false;
 
+-- Finds all the room types of a few nights in one descent. Goods are not in it, and a booking changes
+-- none of its columns.
+CREATE INDEX inventory_nights ON inventory (sale, night) WHERE night >= '2000-01-01';
+
 ALTER TABLE sales ADD limit_undecided boolean NOT NULL DEFAULT false;
 
 -- One row for each published sale with nights. It follows from the sale's definition and is written

@@ -75,7 +75,7 @@ fn items(count: usize, stock: usize) -> Value {
 }
 
 /// Spreads consecutive numbers over `0..range`.
-fn scatter(number: usize, range: usize) -> usize {
+pub fn scatter(number: usize, range: usize) -> usize {
     (number.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 24) % range
 }
 

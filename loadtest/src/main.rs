@@ -5,12 +5,15 @@ mod cases;
 mod chart;
 mod compare;
 mod console;
+mod files;
 mod harness;
+mod hotels;
 mod line;
 mod open_loop;
 mod overload;
 mod payments;
 mod recovery;
+mod stays;
 mod suppliers;
 
 use clap::Parser;
@@ -35,6 +38,15 @@ enum Command {
 
     /// Buying and operating while a crowd asks for five times what the gateway can do
     Overload(overload::Arguments),
+
+    /// Availability, search and the first booking, over 5,000 hotels
+    Hotels(hotels::Arguments),
+
+    /// Three-night stays on one hot room type, beside one hot SKU
+    Stays(stays::Arguments),
+
+    /// Import and export of a million rows
+    Files(files::Arguments),
 
     /// Polling, booking and cancelling at a stand-in supplier
     Suppliers(suppliers::Arguments),
@@ -63,6 +75,12 @@ async fn main() -> anyhow::Result<()> {
         Command::Recovery(arguments) => recovery::run(arguments).await,
 
         Command::Overload(arguments) => overload::run(arguments).await,
+
+        Command::Hotels(arguments) => hotels::run(arguments).await,
+
+        Command::Stays(arguments) => stays::run(arguments).await,
+
+        Command::Files(arguments) => files::run(arguments).await,
 
         Command::Suppliers(arguments) => suppliers::run(arguments).await,
 

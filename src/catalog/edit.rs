@@ -1,19 +1,16 @@
 //! Applies a document to a sale: plans the edit, seals the sale, writes it in one transaction, unseals.
 
-use std::{
-    collections::{BTreeMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::HashSet, sync::Arc};
 
 use anyhow::anyhow;
 use sqlx::PgConnection;
 
 use super::{Catalog, Progress, Stage};
 use crate::{
-    domain::{Cell, Code, Failure, Result, SaleId, ensure_field},
+    domain::{Code, Failure, Result, SaleId, ensure_field},
     operators::log::Deed,
     platform::uninterrupted,
-    sales::{Change, Sale, SaleDocument, store},
+    sales::{Change, Sale, SaleDocument, Writes, store},
 };
 
 /// A plan is made again when another edit gets in first.
@@ -67,7 +64,7 @@ struct Plan {
     new: Arc<Sale>,
     changes: Vec<Change>,
     change_count: usize,
-    totals: BTreeMap<Cell, i64>,
+    writes: Writes,
 }
 
 impl Catalog {
@@ -115,7 +112,7 @@ impl Catalog {
             return Ok(Some(Applied { sale: old.clone(), created: false, changes: Vec::new(), change_count: 0 }));
         }
 
-        let lowers = plan.totals.values().any(|by| *by < 0);
+        let lowers = plan.writes.totals.values().any(|by| *by < 0);
         let seal = match &live {
             Some(live) if options.dry_run => live.flush().await.map(|()| None)?,
             Some(live) => Some(live.seal(lowers).await?),
@@ -123,7 +120,7 @@ impl Catalog {
         };
         let written = self.write(&plan, options).await;
         match (seal, &written) {
-            (Some(seal), Ok(true)) => seal.lift_at(&plan.new, &plan.totals).await,
+            (Some(seal), Ok(true)) => seal.lift_at(&plan.new, &plan.writes.totals).await,
             // The commit may have happened.
             (Some(seal), Err(Failure::Broken(_))) => seal.abandon().await,
             (Some(seal), _) => seal.lift().await,
@@ -138,8 +135,8 @@ impl Catalog {
         let progress = |done, total| options.progress.set(Stage::Writing, done, total);
         if options.dry_run {
             // Writing the rows only to roll them back would hold up a running sale as long as the edit.
-            store::refuse_below_committed(&mut transaction, &plan.new.id, &plan.totals).await?;
-        } else if !store::save(&mut transaction, plan.old.as_deref(), &plan.new, &plan.totals, &progress).await? {
+            store::refuse_below_committed(&mut transaction, &plan.new.id, &plan.writes.totals).await?;
+        } else if !store::save(&mut transaction, plan.old.as_deref(), &plan.new, &plan.writes, &progress).await? {
             return Ok(false);
         }
         track_live_edits(&mut transaction, plan, options.source).await?;
@@ -167,7 +164,7 @@ impl Plan {
             let mut all = new.changes(old.as_deref());
             let changes: Vec<Change> = all.by_ref().take(CHANGES_KEPT).collect();
             let change_count = changes.len() + all.count();
-            Ok(Self { changes, change_count, totals: new.total_changes(old.as_deref()), old, new })
+            Ok(Self { changes, change_count, writes: Writes::between(old.as_deref(), &new), old, new })
         });
         made.await.map_err(Failure::permanent)?
     }

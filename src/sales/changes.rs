@@ -1,9 +1,6 @@
 //! The difference between two versions of a sale, for people and for the stores.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-};
+use std::{collections::BTreeSet, fmt};
 
 use jiff::civil::Date;
 use serde::Serialize;
@@ -11,7 +8,7 @@ use serde_json::{Value, json};
 use utoipa::ToSchema;
 
 use super::{Item, Night, Sale, Supply};
-use crate::domain::{Cell, Currency, Sku, Stay};
+use crate::domain::{Currency, Sku, Stay};
 
 /// One value that an edit changes. `null` stands for "not there".
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
@@ -72,20 +69,6 @@ impl Sale {
         let kept = self.items.iter().map(move |(sku, item)| (sku, old.and_then(|old| old.items.get(sku)), Some(item)));
         let removed = old.into_iter().flat_map(|old| &old.items).filter(|(sku, _)| !self.items.contains_key(*sku));
         kept.chain(removed.map(|(sku, item)| (sku, Some(item), None))).filter(|(_, before, after)| before != after)
-    }
-
-    /// By how much the total of each cell differs from `old`.
-    pub fn total_changes(&self, old: Option<&Sale>) -> BTreeMap<Cell, i64> {
-        let mut changes: BTreeMap<Cell, i64> = BTreeMap::new();
-        for (sku, before, after) in self.changed_items(old) {
-            for (item, sign) in [(before, -1), (after, 1)] {
-                for (night, total) in item.map(Item::totals).unwrap_or_default() {
-                    *changes.entry(Cell { sku: sku.clone(), night }).or_default() += sign * i64::from(total);
-                }
-            }
-        }
-        changes.retain(|_, by| *by != 0);
-        changes
     }
 
     /// Settings first. The changes of items are made as they are asked for, since there may be millions.

@@ -13,6 +13,7 @@ mod settings;
 pub mod store;
 mod stripe_amounts;
 mod times;
+mod writes;
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
@@ -29,6 +30,7 @@ pub use nights::{Night, NightsDocument};
 pub use pricing::{Order, OrderLine};
 pub use settings::{Admission, Buyers, Payment, SaleSettings, within};
 pub use stripe_amounts::to_stripe;
+pub use writes::Writes;
 
 use crate::domain::{Code, Refusal, SaleId, Sku};
 

@@ -8,16 +8,11 @@ use jiff::civil::{Date, date};
 use jiff_sqlx::ToSqlx;
 use sqlx::{FromRow, PgConnection, PgPool, Row, types::Json};
 
-use super::{Item, Night, Sale, SaleSettings, Supply, hotel};
+use super::{Item, Night, Sale, SaleSettings, Supply, Writes, hotel};
 use crate::domain::{Cell, Code, Money, Result, SaleId, Sku};
 
 /// Stands in the `night` column of goods, since a primary key cannot hold NULL.
 const NO_NIGHT: Date = date(1, 1, 1);
-
-/// Rows in one statement, so that a large edit needs little memory on either side.
-const ROWS_PER_WRITE: usize = 20_000;
-/// More than a sale has items, so that those of a later edit come later.
-const POSITIONS_PER_VERSION: i64 = 1 << 24;
 
 /// The columns of `inventory` that define a night.
 #[derive(sqlx::FromRow)]
@@ -96,12 +91,12 @@ pub async fn load(postgres: &PgPool, id: &SaleId) -> Result<Option<Sale>> {
 }
 
 /// Writes what differs between `old` and `new`. Returns false, having written nothing, if the
-/// stored sale is no longer `old`. `totals` are its [`Sale::total_changes`].
+/// stored sale is no longer `old`.
 pub async fn save(
     transaction: &mut PgConnection,
     old: Option<&Sale>,
     new: &Sale,
-    totals: &BTreeMap<Cell, i64>,
+    writes: &Writes,
     progress: &(dyn Fn(usize, usize) + Sync),
 ) -> Result<bool> {
     let written = sqlx::query(
@@ -116,45 +111,15 @@ pub async fn save(
     .bind(Json(&new.settings))
     .bind(new.paused)
     .bind(new.rate_version)
-    .bind(totals.values().sum::<i64>())
+    .bind(writes.totals.values().sum::<i64>())
     .bind(new.limit_undecided)
     .execute(&mut *transaction)
     .await?;
     if written.rows_affected() == 0 {
         return Ok(false);
     }
-    refuse_below_committed(transaction, &new.id, totals).await?;
-
-    let (mut kept, mut removed) = (Vec::new(), Vec::new());
-    for (sku, before, after) in new.changed_items(old) {
-        match after {
-            Some(item) => kept.push((sku, before, item)),
-            None => removed.push(sku),
-        }
-    }
-    if !removed.is_empty() {
-        sqlx::query(
-            "WITH cells AS (DELETE FROM inventory WHERE sale = $1 AND sku = ANY($2))
-             DELETE FROM items WHERE sale = $1 AND sku = ANY($2)",
-        )
-        .bind(&new.id)
-        .bind(removed)
-        .execute(&mut *transaction)
-        .await?;
-    }
-    remove_nights(transaction, &new.id, &kept).await?;
-    let (items, cells) = (changed_items(&kept), changed_cells(&kept));
-    let (mut done, rows) = (0, items.len() + cells.len());
-    for chunk in items.chunks(ROWS_PER_WRITE) {
-        save_items(transaction, &new.id, chunk, new.version * POSITIONS_PER_VERSION + done as i64).await?;
-        done += chunk.len();
-        progress(done, rows);
-    }
-    for chunk in cells.chunks(ROWS_PER_WRITE) {
-        save_cells(transaction, &new.id, chunk).await?;
-        done += chunk.len();
-        progress(done, rows);
-    }
+    refuse_below_committed(transaction, &new.id, &writes.totals).await?;
+    writes.run(transaction, &new.id, progress).await?;
     if old.into_iter().chain([new]).any(Sale::has_nights) && !new.id.is_rehearsal() {
         hotel::list(transaction, new).await?;
     }
@@ -187,85 +152,4 @@ pub async fn refuse_below_committed(
         .with("night", cell.night)
         .with("lowest_total", reserved)
         .into())
-}
-
-/// An item that an edit keeps or adds: before, and after.
-type Kept<'a> = (&'a Sku, Option<&'a Item>, &'a Item);
-
-fn changed_items<'a>(items: &[Kept<'a>]) -> Vec<(&'a Sku, &'a Item)> {
-    let differs = |(_, old, item): &&Kept| old.is_none_or(|old| (&old.name, old.price) != (&item.name, item.price));
-    items.iter().filter(differs).map(|(sku, _, item)| (*sku, *item)).collect()
-}
-
-/// New items get the positions after `position`.
-async fn save_items(transaction: &mut PgConnection, id: &SaleId, items: &[(&Sku, &Item)], position: i64) -> Result<()> {
-    let (skus, names, prices): (Vec<_>, Vec<_>, Vec<_>) =
-        items.iter().map(|(sku, item)| (*sku, item.name.as_deref(), item.price)).collect();
-    let query = sqlx::query(
-        "INSERT INTO items (sale, sku, name, price, position)
-         SELECT $1, sku, name, price, $5 + n FROM unnest($2, $3, $4) WITH ORDINALITY AS item (sku, name, price, n)
-         ON CONFLICT (sale, sku) DO UPDATE SET name = excluded.name, price = excluded.price",
-    );
-    query.bind(id).bind(skus).bind(names).bind(prices).bind(position).execute(transaction).await?;
-    Ok(())
-}
-
-async fn remove_nights(transaction: &mut PgConnection, id: &SaleId, items: &[Kept<'_>]) -> Result<()> {
-    let mut gone = (Vec::new(), Vec::new());
-    for (sku, before, item) in items {
-        if let (Some(old), Some(new)) = (before.and_then(Item::nights), item.nights()) {
-            gone.extend(old.keys().filter(|date| !new.contains_key(date)).map(|date| (*sku, date.to_sqlx())));
-        }
-    }
-    if !gone.0.is_empty() {
-        sqlx::query("DELETE FROM inventory WHERE sale = $1 AND (sku, night) IN (SELECT * FROM unnest($2, $3))")
-            .bind(id)
-            .bind(gone.0)
-            .bind(gone.1)
-            .execute(transaction)
-            .await?;
-    }
-    Ok(())
-}
-
-fn changed_cells<'a>(items: &[Kept<'a>]) -> Vec<(&'a Sku, Date, Night)> {
-    let mut cells = Vec::new();
-    for (sku, before, item) in items {
-        match &item.supply {
-            _ if before.is_some_and(|before| before.supply == item.supply && before.stop_sell == item.stop_sell) => {}
-            Supply::Goods { total } => {
-                let cell =
-                    Night { total: *total, out_of_service: 0, price: None, min_stay: 1, stop_sell: item.stop_sell };
-                cells.push((*sku, NO_NIGHT, cell));
-            }
-            Supply::Nights(nights) => {
-                let old = before.and_then(Item::nights);
-                let changed = nights.iter().filter(|(date, night)| old.and_then(|old| old.get(date)) != Some(night));
-                cells.extend(changed.map(|(date, night)| (*sku, *date, *night)));
-            }
-        }
-    }
-    cells
-}
-
-async fn save_cells(transaction: &mut PgConnection, id: &SaleId, chunk: &[(&Sku, Date, Night)]) -> Result<()> {
-    let nights = || chunk.iter().map(|(.., night)| night);
-    sqlx::query(
-        "INSERT INTO inventory (sale, sku, night, total, out_of_service, price, min_stay, stop_sell)
-         SELECT $1, * FROM unnest($2, $3, $4, $5, $6, $7, $8)
-         ON CONFLICT (sale, sku, night) DO UPDATE SET
-             total = excluded.total, out_of_service = excluded.out_of_service, price = excluded.price,
-             min_stay = excluded.min_stay, stop_sell = excluded.stop_sell",
-    )
-    .bind(id)
-    .bind(chunk.iter().map(|(sku, ..)| *sku).collect::<Vec<_>>())
-    .bind(chunk.iter().map(|(_, date, _)| date.to_sqlx()).collect::<Vec<_>>())
-    .bind(nights().map(|night| night.total.cast_signed()).collect::<Vec<_>>())
-    .bind(nights().map(|night| night.out_of_service.cast_signed()).collect::<Vec<_>>())
-    .bind(nights().map(|night| night.price).collect::<Vec<_>>())
-    .bind(nights().map(|night| night.min_stay.cast_signed()).collect::<Vec<_>>())
-    .bind(nights().map(|night| night.stop_sell).collect::<Vec<_>>())
-    .execute(transaction)
-    .await?;
-    Ok(())
 }

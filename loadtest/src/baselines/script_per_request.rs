@@ -39,7 +39,7 @@ impl ScriptPerRequest {
         let (client, keys) = (redis::Client::open(info.clone())?, Keys::new("baseline", &sale.id));
         let patient = redis::AsyncConnectionConfig::new().set_response_timeout(None).set_pipeline_buffer_size(1024);
         let mut shared = client.get_multiplexed_async_connection_with_config(&patient).await?;
-        for (cell, total) in sale.total_changes(None) {
+        for (cell, total) in rushgate::sales::Writes::between(None, sale).totals {
             redis::cmd("HSET")
                 .arg(&keys.cells)
                 .arg(cell_field(&cell).as_str())

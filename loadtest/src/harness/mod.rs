@@ -5,7 +5,7 @@ mod server;
 mod usage;
 pub mod wrk;
 
-use std::collections::HashMap;
+use std::{collections::HashMap, path::Path};
 
 use rushgate::{
     config::Settings,
@@ -43,9 +43,15 @@ pub struct Bench {
 
 impl Bench {
     pub async fn start() -> anyhow::Result<Self> {
+        Self::start_on(None).await
+    }
+
+    /// With a folder, Postgres's data outlasts the run.
+    pub async fn start_on(postgres_folder: Option<&Path>) -> anyhow::Result<Self> {
         let scratch = Scratch::new()?;
         let redis = RedisServer::start(&scratch.path().join("redis"), Disk::Fsync, "").await?;
-        let postgres = PostgresServer::start(&scratch.path().join("postgres"), Disk::Fsync, &[]).await?;
+        let folder = postgres_folder.map_or_else(|| scratch.path().join("postgres"), Path::to_owned);
+        let postgres = PostgresServer::start(&folder, Disk::Fsync, &[]).await?;
         let settings = format!(
             "redis_url = {:?}\ndatabase_url = {:?}\nadmin_key = {ADMIN_KEY:?}\ntoken_secret = {TOKEN_SECRET:?}\n\
              buyer_secret = {BUYER_SECRET:?}\nlimits.per_address_per_second = 0\n",

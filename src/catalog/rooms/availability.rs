@@ -46,12 +46,12 @@ impl Availability {
         let timezone = settings.timezone.as_deref().unwrap_or("UTC");
         nights::check_not_past(stay.check_in, timezone, now).map_err(|why| Refusal::invalid("check_in", why))?;
         let is_closed = settings.closes_at.is_some_and(|closes_at| now >= closes_at);
-        let offer = |(room_type, vacancies): (&RoomType, &[Option<Vacancy>])| {
+        let offer = |((sku, room_type), vacancies): ((&Sku, &RoomType), &[Option<Vacancy>])| {
             let night_on = |date| Some(vacancies[Stay { check_out: date, ..stay }.night_count() as usize]?.night);
             let quote = nights::quote(stay, room_type.price, |date| night_on(date).filter(|_| !is_closed));
             let free = vacancies.iter().flatten().map(|vacancy| vacancy.free).min();
             RoomOffer {
-                sku: room_type.sku.clone(),
+                sku: sku.clone(),
                 name: room_type.name.clone(),
                 available: free.filter(|_| quote.is_ok()).unwrap_or(0),
                 total: quote.ok().map(|total| settings.currency.format(total)),

@@ -6,9 +6,11 @@
 
 use std::sync::Arc;
 
+use futures_util::TryStreamExt;
+use indexmap::IndexMap;
 use jiff::{SignedDuration, Timestamp, civil::Date};
 use jiff_sqlx::ToSqlx;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use sqlx::{FromRow, PgConnection, PgPool, Row, types::Json};
 
 use crate::{
@@ -30,11 +32,10 @@ const BUDGET_FOR_LARGE: usize = 100_000;
 /// What changes only with an edit.
 pub struct Definition {
     pub settings: SaleSettings,
-    pub room_types: Vec<RoomType>,
+    pub room_types: IndexMap<Sku, RoomType, FxBuildHasher>,
 }
 
 pub struct RoomType {
-    pub sku: Sku,
     pub name: Option<String>,
     pub price: Money,
 }
@@ -62,11 +63,9 @@ struct Hotel {
 
 type Hotels = FxHashMap<SaleId, Hotel>;
 
-/// Nights of one room type that have to be read.
+/// Nights that have to be read, for all room types at once.
 struct Gap<'a> {
     sale: &'a SaleId,
-    sku: Sku,
-    room_type: u32,
     first: Date,
     last: Date,
 }
@@ -76,12 +75,13 @@ pub struct Cache {
     clock: Clock,
     hotels: Hotels,
     emptied_at: Timestamp,
-    nights_read: usize,
+    /// At most this many are in `hotels`.
+    nights_kept: usize,
 }
 
 impl Cache {
     pub fn new(postgres: PgPool, clock: Clock) -> Self {
-        Self { postgres, emptied_at: clock.now(), clock, hotels: Hotels::default(), nights_read: 0 }
+        Self { postgres, emptied_at: clock.now(), clock, hotels: Hotels::default(), nights_kept: 0 }
     }
 }
 
@@ -95,8 +95,11 @@ impl Batch for Cache {
         // Taken out, so that a batch that fails half way leaves nothing half filled behind.
         let mut hotels = std::mem::take(&mut self.hotels);
         let now = self.clock.now();
-        if now.duration_since(self.emptied_at).abs() > TTL || self.nights_read > MAX_NIGHTS_KEPT {
-            (hotels, self.emptied_at, self.nights_read) = (Hotels::default(), now, 0);
+        if now.duration_since(self.emptied_at).abs() > TTL {
+            (hotels, self.emptied_at, self.nights_kept) = (Hotels::default(), now, 0);
+        } else if self.nights_kept > MAX_NIGHTS_KEPT {
+            hotels.values_mut().for_each(|hotel| hotel.nights = FxHashMap::default());
+            self.nights_kept = 0;
         }
         // One connection, so that a pool of replicas cannot answer with nights older than the stamp.
         let mut connection = self.postgres.acquire().await?;
@@ -104,11 +107,7 @@ impl Batch for Cache {
         let mut budget = BUDGET_FOR_LARGE;
         let verdicts: Vec<_> = asked.iter().map(|(sale, stay)| admit(&hotels, sale, *stay, &mut budget)).collect();
         let admitted = asked.iter().zip(&verdicts).filter(|(_, verdict)| verdict.is_ok());
-        let gaps = find_gaps(&mut hotels, admitted.map(|(request, _)| request));
-        self.nights_read += gaps
-            .iter()
-            .map(|gap| Stay { check_in: gap.first, check_out: gap.last }.night_count() as usize + 1)
-            .sum::<usize>();
+        let gaps = find_gaps(&mut hotels, admitted.map(|(request, _)| request), &mut self.nights_kept);
         let nearly_gone = fill(&mut connection, &mut hotels, &gaps).await?;
 
         let found = asked.iter().zip(verdicts).map(|((sale, stay), verdict)| {
@@ -150,7 +149,7 @@ async fn revalidate(connection: &mut PgConnection, hotels: &mut Hotels, sales: V
         sqlx::query_as(query).bind(unknown).fetch_all(connection).await?;
     for (sale, stamp, version, Json(settings), skus, names, prices) in rows {
         let room_types =
-            skus.into_iter().zip(names).zip(prices).map(|((sku, name), price)| RoomType { sku, name, price });
+            skus.into_iter().zip(names).zip(prices).map(|((sku, name), price)| (sku, RoomType { name, price }));
         let definition = Arc::new(Definition { settings, room_types: room_types.collect() });
         hotels.insert(sale, Hotel { stamp, version, definition, nights: FxHashMap::default() });
     }
@@ -170,19 +169,23 @@ fn admit(hotels: &Hotels, sale: &SaleId, stay: Stay, budget: &mut usize) -> Resu
 }
 
 /// Enters each missing night as not listed, so that the batch asks for it only once.
-fn find_gaps<'a>(hotels: &mut Hotels, asked: impl Iterator<Item = &'a (SaleId, Stay)>) -> Vec<Gap<'a>> {
+fn find_gaps<'a>(
+    hotels: &mut Hotels,
+    asked: impl Iterator<Item = &'a (SaleId, Stay)>,
+    nights_kept: &mut usize,
+) -> Vec<Gap<'a>> {
     let mut gaps = Vec::new();
     for (sale, stay) in asked {
         let Some(Hotel { definition, nights, .. }) = hotels.get_mut(sale) else { continue };
-        for (room_type, RoomType { sku, .. }) in (0..).zip(&definition.room_types) {
-            let mut missing = stay.nights().filter(|date| {
-                let known = nights.len();
-                nights.entry((room_type, *date)).or_default();
-                nights.len() > known
-            });
-            if let Some(first) = missing.next() {
-                gaps.push(Gap { sale, sku: sku.clone(), room_type, first, last: missing.last().unwrap_or(first) });
-            }
+        let mut missing = stay.nights().filter(|date| {
+            let known = nights.len();
+            (0..definition.room_types.len() as u32)
+                .for_each(|room_type| _ = nights.entry((room_type, *date)).or_default());
+            *nights_kept += nights.len() - known;
+            nights.len() > known
+        });
+        if let Some(first) = missing.next() {
+            gaps.push(Gap { sale, first, last: missing.last().unwrap_or(first) });
         }
     }
     gaps
@@ -198,20 +201,23 @@ async fn fill<'a>(
     if gaps.is_empty() {
         return Ok(nearly_gone);
     }
-    let (sales, skus, firsts, lasts): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
-        gaps.iter().map(|gap| (gap.sale, &gap.sku, gap.first.to_sqlx(), gap.last.to_sqlx())).collect();
-    let query =
-        "SELECT gap.n, i.* FROM unnest($1, $2, $3, $4) WITH ORDINALITY AS gap (sale, sku, first, last, n), LATERAL (
-                     SELECT night, total - reserved, total, out_of_service, price, min_stay, stop_sell FROM inventory
-                     WHERE sale = gap.sale AND sku = gap.sku AND night BETWEEN gap.first AND gap.last OFFSET 0) i";
-    for row in sqlx::query(query).bind(sales).bind(skus).bind(firsts).bind(lasts).fetch_all(connection).await? {
-        let gap = &gaps[row.try_get::<i64, _>(0)? as usize - 1];
-        let key = (gap.room_type, row.try_get::<jiff_sqlx::Date, _>(1)?.to_jiff());
-        let vacancy =
-            Vacancy { night: NightColumns::from_row(&row)?.into(), free: row.try_get::<i32, _>(2)?.cast_unsigned() };
-        hotels.get_mut(gap.sale).and_then(|hotel| hotel.nights.insert(key, Some(vacancy)));
-        if vacancy.free <= 1 {
-            nearly_gone.push((gap.sale, key));
+    let (sales, firsts, lasts): (Vec<_>, Vec<_>, Vec<_>) =
+        gaps.iter().map(|gap| (gap.sale, gap.first.to_sqlx(), gap.last.to_sqlx())).collect();
+    // The fixed date lets the planner use `inventory_nights`.
+    let query = "SELECT gap.n, i.* FROM unnest($1, $2, $3) WITH ORDINALITY AS gap (sale, first, last, n), LATERAL (
+                     SELECT sku, night, total - reserved, total, out_of_service, price, min_stay, stop_sell FROM inventory
+                     WHERE sale = gap.sale AND night BETWEEN gap.first AND gap.last AND night >= '2000-01-01' OFFSET 0) i";
+    let mut rows = sqlx::query(query).bind(sales).bind(firsts).bind(lasts).fetch(connection);
+    while let Some(row) = rows.try_next().await? {
+        let sale = gaps[row.try_get::<i64, _>(0)? as usize - 1].sale;
+        let Some(hotel) = hotels.get_mut(sale) else { continue };
+        // A room type that was added just now comes with the next definition.
+        let Some(room_type) = hotel.definition.room_types.get_index_of(row.try_get::<&str, _>(1)?) else { continue };
+        let key = (room_type as u32, row.try_get::<jiff_sqlx::Date, _>(2)?.to_jiff());
+        let free = row.try_get::<i32, _>(3)?.cast_unsigned();
+        hotel.nights.insert(key, Some(Vacancy { night: NightColumns::from_row(&row)?.into(), free }));
+        if free <= 1 {
+            nearly_gone.push((sale, key));
         }
     }
     Ok(nearly_gone)

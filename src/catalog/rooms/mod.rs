@@ -32,7 +32,8 @@ use crate::{
 /// Most filters are absent from most searches, and only a plan for the values at hand drops them.
 const SEARCH_SESSION: &str = "SET plan_cache_mode = force_custom_plan";
 /// Its queries find every row by key, and planning one would cost more than running it.
-const AVAILABILITY_SESSION: &str = "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off";
+const AVAILABILITY_SESSION: &str =
+    "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET enable_bitmapscan = off";
 
 #[derive(Clone)]
 pub struct Rooms(Arc<Shared>);

@@ -45,7 +45,7 @@ impl StandIn {
             return Err(Refusal::invalid("sale", "has nothing that can be bought").into());
         }
         let mut transaction = stores.postgres.begin().await?;
-        sales::store::save(&mut transaction, None, &sale, &sale.total_changes(None), &|_, _| {}).await?;
+        sales::store::save(&mut transaction, None, &sale, &sales::Writes::between(None, &sale), &|_, _| {}).await?;
         transaction.commit().await?;
         Ok(Self { sale, carts })
     }

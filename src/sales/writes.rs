@@ -1,0 +1,159 @@
+//! The rows of `items` and `inventory` that an edit touches, and the statements that write them.
+
+use std::collections::BTreeMap;
+
+use jiff::civil::Date;
+use sqlx::PgConnection;
+
+use super::{Item, Night, Sale, Supply, store::night_column};
+use crate::domain::{Cell, Money, Result, SaleId, Sku};
+
+/// Rows in one statement, so that a large edit needs little memory on either side.
+const ROWS_PER_WRITE: usize = 20_000;
+/// More than a sale has items, so that those of a later edit come later.
+const POSITIONS_PER_VERSION: i64 = 1 << 24;
+
+/// SKU, name, price, and the position that it gets if it is new.
+type ItemRow = (Sku, Option<String>, Money, i64);
+type CellRow = (Option<Date>, Sku, Night);
+
+/// New rows are kept apart, since a plain insert costs Postgres half as much as one that may conflict.
+#[derive(Default)]
+pub struct Writes {
+    /// By how much the total of each cell moves.
+    pub totals: BTreeMap<Cell, i64>,
+    removed_items: Vec<Sku>,
+    removed_cells: Vec<Cell>,
+    /// Those that exist, then the new ones.
+    items: [Vec<ItemRow>; 2],
+    cells: [Vec<CellRow>; 2],
+}
+
+impl Item {
+    /// Its rows of `inventory`, by night.
+    fn cells(&self) -> BTreeMap<Option<Date>, Night> {
+        match self.supply {
+            Supply::Goods { total } => {
+                [(None, Night { total, out_of_service: 0, price: None, min_stay: 1, stop_sell: self.stop_sell })].into()
+            }
+            Supply::Nights(ref nights) => nights.iter().map(|(date, night)| (Some(*date), *night)).collect(),
+        }
+    }
+}
+
+impl Writes {
+    /// Takes seconds for a million rows, so it is apart from the writing, which runs between requests.
+    pub fn between(old: Option<&Sale>, new: &Sale) -> Self {
+        let mut writes = Self::default();
+        let mut totals = Vec::new();
+        for (position, (sku, before, after)) in (new.version * POSITIONS_PER_VERSION..).zip(new.changed_items(old)) {
+            match after {
+                Some(item) if before.is_some_and(|old| (&old.name, old.price) == (&item.name, item.price)) => {}
+                Some(item) => {
+                    let row = (sku.clone(), item.name.clone(), item.price, position);
+                    writes.items[usize::from(before.is_none())].push(row);
+                }
+                None => writes.removed_items.push(sku.clone()),
+            }
+            let [mut old_cells, new_cells] = [before, after].map(|item| item.map(Item::cells).unwrap_or_default());
+            for (night, cell) in new_cells {
+                let was = old_cells.remove(&night);
+                if was != Some(cell) {
+                    let by = i64::from(cell.total) - i64::from(was.map_or(0, |was| was.total));
+                    totals.push((Cell { sku: sku.clone(), night }, by));
+                    writes.cells[usize::from(was.is_none())].push((night, sku.clone(), cell));
+                }
+            }
+            for (night, was) in old_cells {
+                totals.push((Cell { sku: sku.clone(), night }, -i64::from(was.total)));
+                writes.removed_cells.push(Cell { sku: sku.clone(), night });
+            }
+        }
+        writes.totals = totals.into_iter().filter(|(_, by)| *by != 0).collect();
+        // An index takes rows fastest in its own order. Nights go first, because the room types of a
+        // night are read together and so are best stored together.
+        writes.items.iter_mut().for_each(|rows| rows.sort_unstable_by(|a, b| a.0.cmp(&b.0)));
+        writes.cells.iter_mut().for_each(|rows| rows.sort_unstable_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1))));
+        writes
+    }
+
+    pub(super) async fn run(
+        &self,
+        transaction: &mut PgConnection,
+        id: &SaleId,
+        progress: &(dyn Fn(usize, usize) + Sync),
+    ) -> Result<()> {
+        for chunk in self.removed_items.chunks(ROWS_PER_WRITE) {
+            let query = sqlx::query(
+                "DELETE FROM items WHERE ctid = ANY (ARRAY(
+                     SELECT (SELECT ctid FROM items WHERE sale = $1 AND sku = gone) FROM unnest($2) AS gone))",
+            );
+            query.bind(id).bind(chunk).execute(&mut *transaction).await?;
+        }
+        for chunk in self.removed_cells.chunks(ROWS_PER_WRITE) {
+            let (skus, nights): (Vec<_>, Vec<_>) =
+                chunk.iter().map(|cell| (&cell.sku, night_column(cell.night))).collect();
+            let query = sqlx::query(
+                "DELETE FROM inventory WHERE ctid = ANY (ARRAY(
+                     SELECT (SELECT ctid FROM inventory WHERE sale = $1 AND sku = gone.sku AND night = gone.night)
+                     FROM unnest($2, $3) AS gone (sku, night)))",
+            );
+            query.bind(id).bind(skus).bind(nights).execute(&mut *transaction).await?;
+        }
+        let (mut done, rows) = (0, self.items.iter().map(Vec::len).chain(self.cells.iter().map(Vec::len)).sum());
+        for (exist, (items, cells)) in [true, false].into_iter().zip(self.items.iter().zip(&self.cells)) {
+            for chunk in items.chunks(ROWS_PER_WRITE) {
+                write_items(transaction, id, chunk, exist).await?;
+                done += chunk.len();
+                progress(done, rows);
+            }
+            for chunk in cells.chunks(ROWS_PER_WRITE) {
+                write_cells(transaction, id, chunk, exist).await?;
+                done += chunk.len();
+                progress(done, rows);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Rows that exist are found as conflicts, which is by key whatever the planner's statistics say.
+macro_rules! insert_or_update {
+    ($exist:expr, $insert:literal, $update:literal) => {
+        sqlx::query(if $exist { concat!($insert, " ON CONFLICT ", $update) } else { $insert })
+    };
+}
+
+async fn write_items(transaction: &mut PgConnection, id: &SaleId, rows: &[ItemRow], exist: bool) -> Result<()> {
+    let (skus, names, prices, positions): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
+        rows.iter().map(|(sku, name, price, position)| (sku, name.as_deref(), *price, *position)).collect();
+    let query = insert_or_update!(
+        exist,
+        "INSERT INTO items (sale, sku, name, price, position) SELECT $1, * FROM unnest($2, $3, $4, $5)",
+        "(sale, sku) DO UPDATE SET name = excluded.name, price = excluded.price"
+    );
+    query.bind(id).bind(skus).bind(names).bind(prices).bind(positions).execute(transaction).await?;
+    Ok(())
+}
+
+async fn write_cells(transaction: &mut PgConnection, id: &SaleId, rows: &[CellRow], exist: bool) -> Result<()> {
+    let cells = || rows.iter().map(|(.., cell)| cell);
+    insert_or_update!(
+        exist,
+        "INSERT INTO inventory (sale, sku, night, total, out_of_service, price, min_stay, stop_sell)
+         SELECT $1, * FROM unnest($2, $3, $4, $5, $6, $7, $8)",
+        "(sale, sku, night) DO UPDATE SET total = excluded.total, out_of_service = excluded.out_of_service,
+             price = excluded.price, min_stay = excluded.min_stay, stop_sell = excluded.stop_sell"
+    )
+    .bind(id)
+    .bind(rows.iter().map(|(_, sku, _)| sku).collect::<Vec<_>>())
+    .bind(rows.iter().map(|(night, ..)| night_column(*night)).collect::<Vec<_>>())
+    .bind(cells().map(|cell| cell.total.cast_signed()).collect::<Vec<_>>())
+    .bind(cells().map(|cell| cell.out_of_service.cast_signed()).collect::<Vec<_>>())
+    .bind(cells().map(|cell| cell.price).collect::<Vec<_>>())
+    .bind(cells().map(|cell| cell.min_stay.cast_signed()).collect::<Vec<_>>())
+    .bind(cells().map(|cell| cell.stop_sell).collect::<Vec<_>>())
+    .execute(transaction)
+    .await?;
+    Ok(())
+}
