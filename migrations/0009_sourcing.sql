@@ -123,7 +123,8 @@ CREATE TRIGGER follow_resale AFTER UPDATE OF sold ON inventory FOR EACH ROW
     EXECUTE FUNCTION follow_resale();
 
 -- Neither an edit, an import nor a gateway that lost its lease can put a withdrawn room back on
--- sale, or make two of one. The state RG422 reaches the caller as `invalid_request`.
+-- sale, or make two of one, except in a rehearsal. The state RG422 reaches the caller as
+-- `invalid_request`.
 CREATE FUNCTION guard_resale() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
     booking bookings;
@@ -137,6 +138,7 @@ BEGIN
     RETURN NULL;
 END $$;
 CREATE TRIGGER guard_listing AFTER INSERT ON inventory FOR EACH ROW
-    WHEN (new.sku LIKE 'booking-%' AND new.total > 0) EXECUTE FUNCTION guard_resale();
+    WHEN (new.sku LIKE 'booking-%' AND new.total > 0 AND new.sale NOT LIKE 'rehearsal--%')
+    EXECUTE FUNCTION guard_resale();
 CREATE TRIGGER guard_restocking AFTER UPDATE OF total ON inventory FOR EACH ROW
     WHEN (new.sku LIKE 'booking-%' AND new.total > old.total) EXECUTE FUNCTION guard_resale();

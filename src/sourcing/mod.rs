@@ -69,7 +69,13 @@ impl Sourcing {
             let supplier = Arc::new(Supplier::new(name, settings).with_context(|| format!("suppliers.{name}"))?);
             let lane = |kind| Lane { kind, slots: settings.concurrency.get().into(), backoff: BACKOFF };
             let (stores, sales) = (stores.clone(), sales.clone());
-            let poll = Poll { stores: stores.clone(), sales, jobs: jobs.clone(), supplier: supplier.clone() };
+            let poll = Poll {
+                stores: stores.clone(),
+                sales,
+                jobs: jobs.clone(),
+                supplier: supplier.clone(),
+                claiming: Default::default(),
+            };
             jobs.work(lane(poll::job_kind(name)), poll);
             let bookings = Bookings { stores, shelves: shelves.clone(), supplier: supplier.clone() };
             jobs.work(lane(saga::job_kind(name)), SagaRunner(bookings));

@@ -5,6 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use jiff::{SignedDuration, Timestamp};
 use jiff_sqlx::ToSqlx;
 use serde_json::Value;
+use tokio::sync::Mutex;
 
 use super::{
     Rule,
@@ -43,6 +44,8 @@ pub struct Poll {
     pub sales: LiveSales,
     pub jobs: Jobs,
     pub supplier: Arc<Supplier>,
+    /// Claims queue here, and not at a row lock with connections that buyers need.
+    pub claiming: Mutex<()>,
 }
 
 #[derive(sqlx::FromRow)]
@@ -114,6 +117,7 @@ impl Poll {
             }
         }
         for claim in Claim::not_blocked(&self.stores, claims).await? {
+            let _turn = self.claiming.lock().await;
             match claim.make(&self.stores).await? {
                 Claimed::Ours => self.jobs.nudge(&saga::job_kind(&self.supplier.name)),
                 Claimed::Taken => {}

@@ -48,6 +48,7 @@ pub async fn show(State(console): State<Console>, viewer: Viewer) -> Result<Resp
     let sourcing = &console.sourcing;
     let (months, mut watches, properties) =
         tokio::try_join!(sourcing.months(), sourcing.watches(), sourcing.properties(PROPERTIES_SHOWN))?;
+    // Those that are over come last, and are the ones left out.
     watches.sort_by_key(|watch| {
         (watch.problem.is_none(), std::cmp::Reverse(watch.polled_at.map(|at| at.as_second() / 86_400)))
     });

@@ -144,8 +144,7 @@ async fn change_alarm(
     note: &Note,
     now: Timestamp,
 ) -> Result<()> {
-    let subject = booking.id.to_string();
-    let matter = |alarm: Alarm| Matter { kind: alarm.kind(), sale: Some(&booking.sale), subject: &subject };
+    let matter = |alarm: Alarm| Matter { kind: alarm.kind(), sale: Some(&booking.sale), subject: booking.sku.as_str() };
     if let Some(old) = old {
         matter(old).clear(&mut *transaction, now).await?;
     }

@@ -27,7 +27,9 @@ export function mount(root) {
     search.hidden = sale.items.length <= LONGEST_LIST;
     const words = search.value.toLowerCase();
     let room = SHOWN;
-    const shown = sale.items.filter(({ sku, name }) => chosen.get(sku) || (`${name ?? ""} ${sku}`.toLowerCase().includes(words) && room-- > 0));
+    // What has sold out must not crowd the rest off the page.
+    const gone = ({ state }) => sale.items.length > SHOWN && state === "sold_out";
+    const shown = [...sale.items].sort((a, b) => gone(a) - gone(b)).filter(({ sku, name }) => chosen.get(sku) || (`${name ?? ""} ${sku}`.toLowerCase().includes(words) && room-- > 0));
     const nodes = shown.map(({ sku, name, price, available, state, note }) => {
       if (!rows.has(sku)) rows.set(sku, row(sku));
       const { field, ...parts } = rows.get(sku), quantity = chosen.get(sku) ?? 0;

@@ -4,6 +4,7 @@ use futures_util::future::join_all;
 use rushgate::notify::alerts;
 use rushgate::sandbox::{
     faults::{Fault, Gate},
+    rehearsal::StandIn,
     supplier::Operation,
 };
 use serde_json::json;
@@ -53,6 +54,11 @@ async fn a_withdrawn_room_cannot_be_had_by_a_buyer_a_late_payment_or_an_edit() {
     let sku = text(&booking, "sku");
     let stock = |stock| market.put_sale("resale", json!({ "items": [{ "sku": sku, "price": "1", "stock": stock }] }));
     stock(2).await.refused(422, "invalid_request");
+    let copy = json!({ "currency": "EUR", "items": [{ "sku": sku, "price": "1", "stock": 1 }] });
+    market.put_sale("copy", copy).await.refused(422, "invalid_request");
+    let (stores, sales) = (&market.app().stores, &market.app().sales);
+    let rehearsal = StandIn::create(stores, sales, &"resale".parse().unwrap()).await.unwrap();
+    rehearsal.remove(sales).await.unwrap();
     let (buyer, id) = market.hold("resale", sku, 1).await;
     market.cancel(&buyer, &id).await.expect(200);
 
