@@ -52,6 +52,9 @@ async fn page(State(console): State<Console>, viewer: Viewer, Query(view): Query
 
 /// The page on which to look into a matter.
 fn lead(matter: &Entry) -> Option<String> {
+    if let Some(page) = super::sourcing::lead(matter) {
+        return Some(page);
+    }
     let sale = matter.sale.as_ref()?;
     Some(match matter.subject.parse() {
         _ if matter.kind == "holds_rejected" => format!("/console/reservations?sale={sale}&status=rejected"),

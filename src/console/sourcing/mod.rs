@@ -7,6 +7,7 @@ mod watch;
 use utoipa_axum::router::OpenApiRouter;
 
 use super::{Console, Pages};
+use crate::notify::attention::Entry;
 
 const HOME: &str = "/console/suppliers";
 
@@ -20,4 +21,13 @@ pub fn routes() -> OpenApiRouter<Console> {
         .page("/console/suppliers/bookings", "Bookings, by property", bookings::list)
         .page("/console/suppliers/bookings/{booking}", "A booking and its history", bookings::show)
         .action("/console/suppliers/bookings/{booking}/cancel", "Cancel a booking", bookings::cancel)
+}
+
+/// The page on which to look into a matter, if it is about a watch or a booking.
+pub fn lead(matter: &Entry) -> Option<String> {
+    match (matter.kind.as_str(), &matter.sale) {
+        ("watch_failing", _) => Some(format!("{HOME}/watches/{}", matter.subject)),
+        (_, Some(_)) => matter.subject.strip_prefix("booking-").map(|id| format!("{HOME}/bookings/{id}")),
+        _ => None,
+    }
 }

@@ -80,6 +80,16 @@ async fn an_operator_creates_a_watch_reads_its_figures_and_cancels_a_booking() {
     browser.sees("Cancelled at the supplier").await;
     browser.screenshot("suppliers-booking").await;
 
+    market.supplier.faults().down = true;
+    let stuck = market.bookings("w").await.into_iter().find(|booking| booking["status"] == "listed").unwrap();
+    market.ask_to_cancel(&stuck).await.expect(202);
+    market.retry().await;
+    browser.goto(&format!("{}/console/attention", market.base)).await.unwrap();
+    browser.click("main a[href*='/bookings/']").await;
+    browser.sees("Family room Listed Being cancelled").await;
+    market.supplier.faults().down = false;
+    market.pass(300).await;
+
     visit("/watches/w").await;
     browser.click("[value=last_room]").await;
     browser.click("button.primary").await;
