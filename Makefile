@@ -2,7 +2,7 @@
 SERVERS := cc redis postgres
 TEST_TOOLS := $(SERVERS) openssl curl pip3 chromium chromedriver nginx caddy promtool
 
-.PHONY: run test test-traefik chaos bench lint
+.PHONY: run test test-traefik chaos bench lint docs fuzz
 
 # A gateway with a demo sale, on a private Redis and Postgres.
 run:
@@ -31,6 +31,18 @@ bench:
 	@.ci/install $(SERVERS) wrk
 	cargo build --locked --release --workspace
 	target/release/rushgate-loadtest $(BENCH)
+
+# Mangled input for our own parsers, then schemathesis against a gateway of its own.
+fuzz:
+	@.ci/install $(SERVERS) curl pip3
+	FUZZ_ROUNDS=200000 cargo test --locked --test it fuzz::
+	test -d target/schemathesis || pip3 install --quiet --target target/schemathesis schemathesis
+	PYTHONPATH=$(CURDIR)/target/schemathesis PATH="$(CURDIR)/target/schemathesis/bin:$$PATH" tests/schemathesis.sh
+
+# The generated parts of docs/commands.md and docs/api.md.
+docs:
+	@.ci/install $(SERVERS)
+	WRITE_DOCS=1 cargo test --locked --test it reference::
 
 lint:
 	@.ci/install cc luacheck

@@ -98,7 +98,7 @@ impl Batch for Reserving {
                     Reply::Stale => {}
                 }
             }
-            self.live.sync().await?;
+            Box::pin(self.live.sync()).await?;
         }
         Err(Code::Unavailable.because("the sale is busy catching up; send the same request again shortly").into())
     }

@@ -84,3 +84,26 @@ async fn dev_sells_keeps_its_data_and_leaves_no_process_behind() {
     assert!(watch().await["problem"].is_null());
     assert_eq!(dev.end_with(Signal::SIGINT, folder).await, Some(0));
 }
+
+#[tokio::test]
+async fn the_commands_of_the_readme_and_of_a_first_sale_work() {
+    let scratch = Scratch::new().unwrap();
+    let (folder, programs) = (scratch.path(), Path::new(env!("CARGO_BIN_EXE_rushgate")).parent().unwrap());
+    let dev = Dev::start(folder).await;
+    for (page, expected) in [
+        ("README.md", r#""status":"confirmed""#),
+        ("docs/first-sale.md", "spring: Redis, the counters and the reservations agree"),
+    ] {
+        let page = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(page)).unwrap();
+        let blocks = page.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next());
+        let script: String =
+            blocks.filter(|block| !block.starts_with("make ") && !block.starts_with("cargo ")).collect();
+        let mut shell = Command::new("sh");
+        shell.args(["-ec", &script.replace("http://127.0.0.1:8080", &dev.api.base)]).current_dir(folder);
+        let path = format!("{}:{}", programs.display(), std::env::var("PATH").unwrap());
+        let ran = shell.env("PATH", path).env("no_proxy", "*").output().await.unwrap();
+        assert!(ran.status.success() && String::from_utf8_lossy(&ran.stdout).contains(expected), "{ran:?}");
+    }
+    assert_eq!(dev.api.get("/v1/sales/spring").await.expect(200)["state"], "open");
+    dev.end_with(Signal::SIGINT, folder).await;
+}

@@ -1,0 +1,62 @@
+# A gateway, Redis and Postgres on one machine. In this folder:
+#
+#   for name in TOKEN_SECRET ADMIN_KEY REDIS_PASSWORD POSTGRES_PASSWORD; do echo $name=$(openssl rand -hex 32); done > .env
+#   docker compose up --detach --build
+#   docker compose exec gateway rushgate operator add NAME
+#
+# It listens on loopback only. Put a proxy with TLS in front, and set PUBLIC_URL and TRUSTED_PROXIES in .env.
+services:
+  gateway:
+    build:
+      context: ..
+      dockerfile: deploy/Dockerfile
+    environment:
+      RUSHGATE_PUBLIC_URL: ${PUBLIC_URL:-http://127.0.0.1:8080}
+      RUSHGATE_LIMITS__TRUSTED_PROXIES: ${TRUSTED_PROXIES:-}
+      RUSHGATE_REDIS_URL: redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379
+      RUSHGATE_DATABASE_URL: postgres://rushgate:${POSTGRES_PASSWORD:?set it in .env}@postgres/rushgate
+      RUSHGATE_TOKEN_SECRET: ${TOKEN_SECRET:?set it in .env}
+      RUSHGATE_ADMIN_KEY: ${ADMIN_KEY:?set it in .env}
+    ports:
+      - 127.0.0.1:8080:8080
+    ulimits:
+      nofile: 65536
+    read_only: true
+    stop_grace_period: 30s
+    restart: unless-stopped
+    depends_on:
+      redis:
+        condition: service_healthy
+      postgres:
+        condition: service_healthy
+
+  redis:
+    image: redis:8
+    command: [redis-server, --requirepass, "${REDIS_PASSWORD}", --appendonly, "yes", --maxmemory-policy, noeviction]
+    environment:
+      REDISCLI_AUTH: ${REDIS_PASSWORD}
+    healthcheck:
+      test: [CMD-SHELL, redis-cli ping | grep -q PONG]
+      interval: 2s
+    volumes:
+      - redis:/data
+    restart: unless-stopped
+
+  postgres:
+    image: postgres:17
+    environment:
+      POSTGRES_USER: rushgate
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD}
+    healthcheck:
+      # Over TCP, which is closed while the image makes its first database.
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, rushgate]
+      interval: 2s
+      retries: 30
+    volumes:
+      - postgres:/var/lib/postgresql/data
+    shm_size: 256m
+    restart: unless-stopped
+
+volumes:
+  redis: {}
+  postgres: {}

@@ -1,0 +1,51 @@
+//! The shop in `examples/shop` signs a buyer, confirms the payment and hears of it.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use rushgate::sandbox::{Process, free_port};
+use serde_json::json;
+
+use crate::harness::{ADMIN_KEY, Api, BUYER_SECRET, Rig, eventually};
+
+#[tokio::test]
+async fn the_example_shop_sells_to_its_own_buyer_only_and_believes_only_signed_events() {
+    let (port, secret) = (free_port().unwrap(), format!("whsec_{}", STANDARD.encode([7; 32])));
+    let shop = Api::new(([127, 0, 0, 1], port).into());
+    let rig = Rig::with().settings(&format!("[webhooks.shop]\nurl = '{}/events'\nsecret = '{secret}'", shop.base));
+    let rig = rig.start().await;
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/shop");
+    assert_eq!(rig.run(&["sale", "apply", &format!("{folder}/sale.toml")]).await.0, 0);
+    let mut command = Process::command("python3", "TERM");
+    command.arg(format!("{folder}/shop.py")).env("PORT", port.to_string()).env("no_proxy", "*");
+    command.envs([
+        ("GATEWAY", &*rig.base),
+        ("ADMIN_KEY", ADMIN_KEY),
+        ("BUYER_SECRET", BUYER_SECRET),
+        ("WEBHOOK_SECRET", &secret),
+    ]);
+    let mut process = Process::spawn(command, &rig.scratch.path().join("shop.log")).await.unwrap();
+    process.until_ready(|| async { tokio::net::TcpStream::connect(("127.0.0.1", port)).await.is_ok() }).await.unwrap();
+
+    let sign_in = async |name| {
+        shop.post("/").form(&[("name", name)]).await.header("set-cookie").split(';').next().unwrap().to_owned()
+    };
+    let (ann, bob) = (sign_in("Ann <b>").await, sign_in("Bob").await);
+    let home = shop.get("/").header("cookie", &ann).await.text;
+    assert!(home.contains("Ann &lt;b&gt;"), "{home}");
+    let token = home.split_once("#buyer_token=").unwrap().1.split('"').next().unwrap();
+    let place = rig.post("/v1/sales/members/queue").bearer(token).await.expect(200);
+    let reserve = rig.post("/v1/sales/members/reservations").bearer(place["admission_token"].as_str().unwrap());
+    let hold = reserve.key("k").json(json!({"items": [{"sku": "jacket", "quantity": 1}]})).await.expect(201);
+    let id = hold["id"].as_str().unwrap();
+
+    let page = shop.get(&format!("/pay?sale=members&reservation_id={id}")).header("cookie", &ann).await;
+    assert!(page.text.contains("Pay 180.00 EUR"), "{}", page.text);
+    let pay = |cookie: &str| shop.post("/pay").header("cookie", cookie).form(&[("reservation_id", id)]);
+    assert_eq!(pay(&bob).await.status, 404);
+    assert!(pay(&ann).await.text.contains("Thank you"));
+    assert_eq!(rig.counts("members", "jacket").await, [0, 1, 24]);
+    eventually("the event arrives", async || shop.get("/").header("cookie", &ann).await.text.contains(": confirmed"))
+        .await;
+    let forged = json!({"type": "reservation.confirmed", "data": {"id": id}});
+    assert_eq!(shop.post("/events").header("webhook-signature", "v1,AAAA").json(forged).await.status, 401);
+    rig.finish().await;
+}

@@ -1,0 +1,155 @@
+//! Feeds mangled input to the parsers that we wrote. None may panic, and none may believe a changed token.
+//! `make fuzz` runs it for longer: FUZZ_SEED and FUZZ_ROUNDS choose the inputs.
+
+use std::{collections::HashMap, panic::AssertUnwindSafe, path::Path};
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use hmac::{KeyInit, Mac};
+use jiff::Timestamp;
+use rand::{RngExt, SeedableRng, rngs::SmallRng, seq::IndexedRandom};
+use rushgate::{
+    catalog::{Progress, import},
+    config::Settings,
+    domain::{BuyerId, Entry, Place, parse},
+    sales::{Order, Sale, SaleDocument},
+    waiting_room::{Holder, Tokens},
+};
+use serde_json::json;
+
+use crate::{harness::TOKEN_SECRET, layers::files_under};
+
+/// Values that sit on an edge of some parser.
+const EDGES: &[&str] = &[
+    "",
+    "0",
+    "-1",
+    "1e9",
+    "1,800",
+    "0.0001",
+    "4294967296",
+    "9223372036854775807",
+    "-9223372036854775808",
+    "99999999999999999999999999999999",
+    "9999-12-31",
+    "0000-01-01",
+    "31/02/2027",
+    "null",
+    "NaN",
+    "parent",
+    "\"",
+    "\n",
+    "\r\n",
+    ",",
+    ";",
+    "\t",
+    "\0",
+    "é",
+    "１２",
+    "\u{feff}",
+    "\u{a0}",
+    "[",
+    "{}",
+];
+
+fn mangle(sample: &[u8], random: &mut SmallRng) -> Vec<u8> {
+    let mut bytes = sample.to_vec();
+    for _ in 0..random.random_range(1..=3) {
+        let at = random.random_range(0..=bytes.len());
+        let in_value = |byte: &&u8| byte.is_ascii_alphanumeric() || b".-/".contains(byte);
+        let value = at - bytes[..at].iter().rev().take_while(in_value).count()
+            ..at + bytes[at..].iter().take_while(in_value).count();
+        let span = at..bytes.len().min(at + random.random_range(0..40));
+        let (range, with) = match random.random_range(0..6) {
+            0..=2 => (value, EDGES.choose(random).unwrap().as_bytes().to_vec()),
+            3 => (at..bytes.len().min(at + 1), vec![random.random()]),
+            4 => (span, Vec::new()),
+            _ => (at..at, bytes[span].to_vec()),
+        };
+        bytes.splice(range, with);
+    }
+    bytes
+}
+
+/// `accepts` says whether it took the input. Some must pass and some fail, or nothing was tested.
+fn fuzz(samples: &[Vec<u8>], accepts: impl Fn(&[u8]) -> bool) {
+    let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
+    let (mut random, rounds) = (SmallRng::seed_from_u64(number("FUZZ_SEED", 1)), number("FUZZ_ROUNDS", 1500));
+    let mut accepted = 0;
+    for _ in 0..rounds {
+        let input = mangle(samples.choose(&mut random).unwrap(), &mut random);
+        let outcome = std::panic::catch_unwind(AssertUnwindSafe(|| accepts(&input)));
+        accepted += u64::from(outcome.unwrap_or_else(|_| panic!("on b\"{}\"", input.escape_ascii())));
+    }
+    assert!(accepted > 0 && accepted < rounds, "{accepted} of {rounds} were accepted");
+}
+
+fn now() -> Timestamp {
+    "2027-01-01T00:00:00Z".parse().unwrap()
+}
+
+fn sale(toml: &str) -> Option<Sale> {
+    SaleDocument::from_toml(toml).and_then(|(id, document)| document.applied_to(&id, None)).ok()
+}
+
+#[test]
+fn tokens() {
+    let settings = Settings::load(&[&format!("token_secret = {TOKEN_SECRET:?}")], None, HashMap::new()).unwrap();
+    let (tokens, sale, place) = (Tokens::new(&settings).unwrap(), "drop".parse().unwrap(), Place(65_537));
+    let token = tokens.sign_admission(&sale, &Holder { buyer: BuyerId::guest(place), place }, now(), now());
+    let parts: Vec<&str> = token.split('.').collect();
+    fuzz(&[token.clone().into_bytes()], |input| {
+        let input = String::from_utf8_lossy(input);
+        assert!(tokens.check_ticket(&input, &sale).is_err());
+        assert_eq!(tokens.check_admission(&input, &sale).is_ok(), input == token);
+        input == token
+    });
+    // Under a true signature, so that the claims are read.
+    fuzz(&[URL_SAFE_NO_PAD.decode(parts[1]).unwrap()], |claims| {
+        let signed = format!("{}.{}", parts[0], URL_SAFE_NO_PAD.encode(claims));
+        let tag = hmac::Hmac::<sha2::Sha256>::new_from_slice(TOKEN_SECRET.as_bytes()).unwrap().chain_update(&signed);
+        tokens
+            .check_admission(&format!("{signed}.{}", URL_SAFE_NO_PAD.encode(tag.finalize().into_bytes())), &sale)
+            .is_ok()
+    });
+}
+
+#[test]
+fn journal_entries() {
+    let head = rmp_serde::to_vec(&(7, "before", "this", 1_800_000_000_000_i64, 0, "hxh")).unwrap();
+    let cart = json!([["double", 2, 9000, ["2027-06-01", "2027-06-03"]], ["cap", 1, 2500]]);
+    let hold = (uuid::Uuid::from_u128(9), "ann", "key", 0, 0);
+    let requests = rmp_serde::to_vec(&(1_800_000_300_000_i64, [cart], [hold; 3])).unwrap();
+    assert_eq!(Entry::decode(&head, &requests).unwrap().holds.len(), 2);
+    fuzz(std::slice::from_ref(&head), |head| Entry::decode(head, &requests).is_ok());
+    fuzz(&[requests], |requests| Entry::decode(&head, requests).is_ok());
+}
+
+#[test]
+fn imports() {
+    let fixtures = files_under(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/import"), "csv");
+    let mut samples: Vec<Vec<u8>> = fixtures.iter().map(|file| std::fs::read(file).unwrap()).collect();
+    samples.sort();
+    let mut workbook = rust_xlsxwriter::Workbook::new();
+    workbook.add_worksheet().write_row_matrix(0, 0, [["sku", "price", "stock"], ["cap", "2.50", "9"]]).unwrap();
+    samples.push(workbook.save_to_buffer().unwrap());
+    let empty = sale("id = 's'\ncurrency = 'EUR'\ntimezone = 'Europe/Berlin'\nitems = []").unwrap();
+    fuzz(&samples, |file| {
+        let read = import::read(file, &import::ImportOptions::default(), &empty, now(), &Progress::default());
+        read.and_then(|(document, _)| document.applied_to(&empty.id, Some(&empty))).is_ok()
+    });
+}
+
+#[test]
+fn sale_files_and_carts() {
+    let files = [include_str!("../../config/demo.toml"), include_str!("../../config/demo-hotel.toml")];
+    fuzz(&files.map(Vec::from), |file| sale(&String::from_utf8_lossy(file)).is_some());
+
+    let items = "items = [{sku = 'cap', price = '2.50', stock = 9},
+        {sku = 'double', price = '90', nights = [{from = 2027-06-01, until = 2027-07-01, stock = 2}]}]";
+    let hotel = sale(&format!("id = 's'\ncurrency = 'EUR'\ntimezone = 'Europe/Berlin'\n{items}")).unwrap();
+    let cart = json!([{"sku": "cap", "quantity": 2}, {"sku": "double", "quantity": 1, "check_in": "2027-06-01", "check_out": "2027-06-03"}]);
+    fuzz(&[cart.to_string().into_bytes()], |cart| {
+        let priced = parse::bytes(cart).and_then(Order::new).and_then(|order| hotel.price(&order, now()));
+        priced.is_ok_and(|cart| cart.total().0 >= 0 && !cart.cells().is_empty())
+    });
+}
