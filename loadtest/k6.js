@@ -27,7 +27,7 @@ export const options = {
     },
     trickle: {
       executor: 'constant-arrival-rate', rate: Math.ceil(RUSH / 30), duration: '15s', startTime: '5s',
-      preAllocatedVUs: Math.ceil(RUSH / 2), gracefulStop: '70s',
+      preAllocatedVUs: Math.ceil(RUSH / 30) * 16, gracefulStop: '70s',
     },
   },
   thresholds: {
