@@ -12,7 +12,7 @@ use super::{
 use crate::{
     domain::{Failure, Money, Result},
     notify::attention::Matter,
-    platform::Stores,
+    platform::{Stores, patiently},
     sales::to_stripe,
 };
 
@@ -74,11 +74,26 @@ impl DueRefund {
                 if 2 * row.amount.0 > payment.amount.0 - row.others.0 {
                     let query = "UPDATE refunds SET round = $4 + 1 WHERE sale = $1 AND place = $2 AND number = $3 AND round = $4";
                     let query = sqlx::query(query).bind(&payment.sale).bind(payment.place).bind(row.number);
-                    query.bind(row.round).execute(&stores.postgres).await?;
+                    patiently("a refund's next key", async {
+                        Ok(query.bind(row.round).execute(&stores.postgres).await?)
+                    })
+                    .await?;
                 }
                 return Err(broke());
             }
         };
+        patiently("storing a refund", self.store(stores, status, id, reason, now)).await.map(|()| now)
+    }
+
+    async fn store(
+        &self,
+        stores: &Stores,
+        status: RefundStatus,
+        id: Option<String>,
+        reason: Option<String>,
+        now: Timestamp,
+    ) -> Result<()> {
+        let (Self { payment, row }, intent) = (self, self.payment.intent.as_deref().unwrap_or_default());
         let (status, due_at) = match status {
             RefundStatus::Succeeded => ("succeeded", None),
             RefundStatus::Failed | RefundStatus::Canceled => ("failed", None),
@@ -101,7 +116,6 @@ impl DueRefund {
             let matter = Matter { kind: "refund_failed", sale: Some(&payment.sale), subject: &subject };
             matter.raise(&mut *transaction, &detail, now).await?;
         }
-        transaction.commit().await?;
-        Ok(now)
+        Ok(transaction.commit().await?)
     }
 }

@@ -19,7 +19,7 @@ use crate::{
     domain::{Code, Failure, Result},
     ledger::{Status, effects},
     notify::attention::Matter,
-    platform::{Backoff, Progress, Saga, Stumble},
+    platform::{Backoff, Progress, Saga, Stumble, patiently},
     sales::to_stripe,
 };
 
@@ -201,7 +201,7 @@ impl Payments {
             let (stores, subject) = (&self.checkout.0.stores, payment.reservation.to_string());
             let detail = format!("{intent} has no order and could not be refunded ({reason}). Repay the buyer.");
             let matter = Matter { kind: "refund_failed", sale: Some(&payment.sale), subject: &subject };
-            matter.raise(&stores.postgres, &detail, stores.clock.now()).await?;
+            patiently("calling for a person", matter.raise(&stores.postgres, &detail, stores.clock.now())).await?;
         }
         Ok(Finding::Released)
     }

@@ -4,10 +4,15 @@
 //! Start or wake one with [`enqueue`](super::enqueue), in the transaction that writes its row, and
 //! run its kind with `jobs.work(lane, SagaRunner(saga))`.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 
-use super::{Job, Next, Work};
+use super::{Job, Next, Work, patiently, within};
 use crate::domain::{Failure, Result};
+
+/// Enough to open a large sale. A connection that has gone silent must not keep the saga waiting longer.
+const LONGEST_LOAD: Duration = Duration::from_secs(10);
 
 /// Where a step leaves its saga.
 #[derive(Debug)]
@@ -49,7 +54,9 @@ pub struct SagaRunner<S>(pub S);
 
 impl<S: Saga> Work for SagaRunner<S> {
     async fn run(&self, job: &mut Job) -> Result<Next> {
-        let Some(mut state) = self.0.load(&job.key).await? else { return Ok(Next::Done) };
+        let Some(mut state) = within(LONGEST_LOAD, "loading a saga", self.0.load(&job.key)).await? else {
+            return Ok(Next::Done);
+        };
         loop {
             let step = S::step_name(&state);
             match self.0.step(state).await {
@@ -60,7 +67,8 @@ impl<S: Saga> Work for SagaRunner<S> {
                 Ok(Progress::Wait(until)) => return Ok(Next::At(until)),
                 Ok(Progress::Done) => return Ok(Next::Done),
                 Err(cause) => {
-                    self.0.stumbled(Stumble { key: &job.key, step, failures: job.failures + 1, cause: &cause }).await?;
+                    let stumble = Stumble { key: &job.key, step, failures: job.failures + 1, cause: &cause };
+                    patiently("noting a failure", self.0.stumbled(stumble)).await?;
                     return Err(cause);
                 }
             }
