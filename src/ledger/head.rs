@@ -79,7 +79,8 @@ pub async fn delete(postgres: &PgPool, sale: &SaleId) -> Result<()> {
     // Expiry locks deadlines before their sale.
     sqlx::query("DELETE FROM deadlines WHERE sale = $1").bind(sale).execute(&mut *transaction).await?;
     sqlx::query("DELETE FROM sales WHERE id = $1").bind(sale).execute(&mut *transaction).await?;
-    for table in ["deadlines", "reservations", "returns", "inventory", "items", "attention", "alerts", "change_log"] {
+    let stock = ["deadlines", "reservations", "returns", "inventory", "items"];
+    for table in stock.into_iter().chain(["attention", "alerts", "change_log", "samples"]) {
         let rows = sqlx::AssertSqlSafe(format!("DELETE FROM {table} WHERE sale = $1"));
         sqlx::query(rows).bind(sale).execute(&mut *transaction).await?;
     }

@@ -96,7 +96,8 @@ impl Monitor {
         sqlx::query(
             "INSERT INTO samples AS s
                  (sale, at, waiting, available, held, holds, orders, rate, admitted, p99_ms, lag_ms, reserves, errors)
-             VALUES ($1, date_trunc('second', $2), $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)
+             SELECT id, date_trunc('second', $2), $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13
+             FROM sales WHERE id = $1 FOR KEY SHARE
              ON CONFLICT (sale, at) DO UPDATE SET waiting = $3, available = $4, held = $5, holds = $6, orders = $7,
                  rate = $8, admitted = $9, p99_ms = greatest(s.p99_ms, $10), lag_ms = greatest(s.lag_ms, $11),
                  reserves = $12, errors = greatest(s.errors, $13)",

@@ -157,10 +157,12 @@ impl Line {
 
     /// Tells Postgres what has changed, for when Redis forgets.
     pub async fn save(&self) -> Result<Pace> {
-        let (counts, now) = (self.board.outlook.load().counts, self.stores.clock.now());
+        let Outlook { counts, seen, .. } = **self.board.outlook.load();
+        // When it was seen and not when it is saved, or a late save would make a deserted line look used.
+        let seen_at = seen.map_or_else(|| self.stores.clock.now(), |(at, ..)| at);
         let buyers: Vec<_> = self.board.unsaved.lock().iter().take(BUYERS_SAVED_AT_ONCE).cloned().collect();
-        store::save(&self.stores.postgres, &self.live.id, &counts, &buyers, now).await?;
-        *self.saved.lock() = (counts.arrived, counts.front, now);
+        store::save(&self.stores.postgres, &self.live.id, &counts, &buyers, seen_at).await?;
+        *self.saved.lock() = (counts.arrived, counts.front, seen_at);
         self.board.unsaved.lock().drain(..buyers.len());
         Ok(if buyers.len() == BUYERS_SAVED_AT_ONCE { Pace::Hurry } else { Pace::Rest })
     }

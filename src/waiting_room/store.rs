@@ -41,7 +41,7 @@ pub async fn save(
     sale: &SaleId,
     stood: &Counts,
     buyers: &[(CompactString, Place)],
-    now: Timestamp,
+    seen_at: Timestamp,
 ) -> Result<()> {
     let (names, places): (Vec<&str>, Vec<Place>) = buyers.iter().map(|(name, place)| (name.as_str(), *place)).unzip();
     // Sorted, so that two gateways lock rows in the same order.
@@ -49,9 +49,9 @@ pub async fn save(
                      INSERT INTO line_buyers AS b SELECT $1, buyer, max(place) FROM unnest($5, $6) AS new (buyer, place)
                      GROUP BY buyer ORDER BY buyer
                      ON CONFLICT (sale, buyer) DO UPDATE SET place = greatest(b.place, excluded.place))
-                 UPDATE lines SET arrived = greatest(arrived, $2), front = greatest(front, $3), saved_at = $4
-                 WHERE sale = $1";
-    let query = sqlx::query(query).bind(sale).bind(stood.arrived).bind(stood.front).bind(now.to_sqlx());
+                 UPDATE lines SET arrived = greatest(arrived, $2), front = greatest(front, $3),
+                     saved_at = greatest(saved_at, $4) WHERE sale = $1";
+    let query = sqlx::query(query).bind(sale).bind(stood.arrived).bind(stood.front).bind(seen_at.to_sqlx());
     query.bind(names).bind(places).execute(postgres).await?;
     Ok(())
 }

@@ -11,6 +11,9 @@ use serde_json::json;
 use super::{CHALLENGES, DECLINES, Hold, PAYS, Shop, UNPACED, card, checkout, outcome};
 use crate::harness::{Api, Rig, eventually};
 
+/// Gateways of one deployment share it. It is part of a new intent, so of what its key stands for.
+const PUBLIC_URL: &str = "http://127.0.0.1";
+
 /// A real process, and the only gateway with Stripe keys.
 async fn doomed_gateway(shop: &Shop) -> (tokio::process::Child, Api) {
     let address = SocketAddr::from(([127, 0, 0, 1], free_port().unwrap()));
@@ -20,6 +23,7 @@ async fn doomed_gateway(shop: &Shop) -> (tokio::process::Child, Api) {
         let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         command.env(format!("RUSHGATE_STRIPE__{}", name.to_uppercase()), value);
     }
+    command.env("RUSHGATE_PUBLIC_URL", PUBLIC_URL);
     let process = command.env("RUSHGATE_LISTEN", address.to_string()).stderr(Stdio::null()).spawn().unwrap();
     let api = Api::new(address);
     eventually("it serves", async || api.get("/healthz").0.send().await.is_ok()).await;
@@ -92,7 +96,7 @@ async fn a_survivor_finishes_every_step_that_a_killed_gateway_was_at() {
     shop.app().reservations.take_again(&sale, &ended).await.unwrap();
 
     // The survivor has its first try while the dead gateway's calls are still at the provider.
-    let settings = shop.provider.settings() + UNPACED;
+    let settings = format!("public_url = '{PUBLIC_URL}'\n{}{UNPACED}", shop.provider.settings());
     shop.rig.add_gateway(&settings).await;
     shop.idle().await;
     stalled.iter().for_each(|(_, _, gate, ..)| gate.open());
