@@ -1,6 +1,7 @@
 //! Completes the OpenAPI document with what every route shares, and serves it.
 
 use axum::{Router, body::Bytes, http::header, routing::get};
+use serde_json::Value;
 use utoipa::{
     OpenApi,
     openapi::{
@@ -31,16 +32,33 @@ pub fn with_document(routes: OpenApiRouter) -> Router {
     }
     let problem = ContentBuilder::new().schema(Some(Ref::from_schema_name("Problem"))).build();
     let problem = ResponseBuilder::new().description("A refusal").content("application/problem+json", problem).build();
+    let page = ResponseBuilder::new().description("A redirect, or a page that says what went wrong").build();
     for (path, item) in &mut document.paths.paths {
         for operation in
             [&mut item.get, &mut item.put, &mut item.post, &mut item.patch, &mut item.delete].into_iter().flatten()
         {
-            operation.responses.responses.insert("default".to_owned(), problem.clone().into());
+            let otherwise = if path.starts_with("/console") { &page } else { &problem };
+            operation.responses.responses.insert("default".to_owned(), otherwise.clone().into());
             if path.starts_with("/v1/admin") || path == "/metrics" {
                 operation.security = Some(vec![SecurityRequirement::new("admin_key", [""; 0])]);
             }
         }
     }
-    let json = Bytes::from(document.to_json().expect("the document has only text for keys"));
+    let mut document = serde_json::json!(document);
+    open_parts(&mut document);
+    let json = Bytes::from(document.to_string());
     router.route("/openapi.json", get(async move || ([(header::CONTENT_TYPE, "application/json")], json.clone())))
+}
+
+/// A schema that is one part of an `allOf` cannot forbid unknown members: it would forbid the other parts'.
+fn open_parts(document: &mut Value) {
+    let schemas = document["components"]["schemas"].as_object().into_iter().flat_map(|schemas| schemas.values());
+    let parts = schemas.filter_map(|schema| schema["allOf"].as_array()).flatten();
+    let pointers: Vec<String> =
+        parts.filter_map(|part| Some(part["$ref"].as_str()?.strip_prefix('#')?.to_owned())).collect();
+    for pointer in pointers {
+        if let Some(Value::Object(part)) = document.pointer_mut(&pointer) {
+            part.remove("additionalProperties");
+        }
+    }
 }

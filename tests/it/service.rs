@@ -37,6 +37,11 @@ async fn every_admin_route_in_the_openapi_document_needs_the_key() {
         }
     }
     assert!(guarded >= 10);
+    for part in ["SaleSettings", "Admission", "Rule"] {
+        let schema = document["components"]["schemas"][part].as_object().unwrap();
+        assert!(!schema.contains_key("additionalProperties"), "{part} forbids what the schemas that include it add");
+    }
+    assert!(document["paths"]["/console"]["get"]["responses"]["default"]["content"].is_null());
     for reference in document.to_string().split("\"#/components/schemas/").skip(1) {
         let name = reference.split('"').next().unwrap();
         assert!(document["components"]["schemas"].get(name).is_some(), "{name} is referred to and missing");
