@@ -7,7 +7,7 @@ chmod 755 "$folder"
 cd "$folder"
 RUSHGATE_LISTEN=127.0.0.1:0 RUSHGATE_LIMITS__PER_ADDRESS_PER_SECOND=0 "$program" dev >dev.log 2>&1 &
 gateway=$!
-trap 'kill $gateway; wait $gateway; grep -E "ERROR|panicked" dev.log; rm -rf "$folder"' EXIT
+trap 'kill $gateway; wait $gateway; grep -E "ERROR|panicked" dev.log || true; rm -rf "$folder"' EXIT
 until grep -q 'audit demo' dev.log; do
     kill -0 $gateway
     sleep 0.2
