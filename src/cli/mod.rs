@@ -72,7 +72,7 @@ enum Command {
 
 pub fn main() -> ExitCode {
     run(Arguments::parse()).unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+        eprintln!("error: {}", crate::doctor::explain(&error));
         ExitCode::FAILURE
     })
 }

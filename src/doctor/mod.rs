@@ -1,5 +1,6 @@
 //! Examines a deployment before a sale, and says how to mend what it finds. It changes nothing.
 
+mod explain;
 mod gateway;
 mod postgres;
 mod redis;
@@ -9,6 +10,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Serialize;
 
+pub use self::explain::explain;
 use crate::config::Settings;
 
 /// Beyond this, sales open and holds end at noticeably different moments on different machines.
@@ -55,8 +57,8 @@ async fn examine_store(
     let mut report = Report::default();
     let examined = tokio::time::timeout(TIMEOUT, examine(&mut report)).await;
     if let Err(error) = examined.unwrap_or_else(|_| Err(anyhow::anyhow!("it does not answer"))) {
-        let remedy = format!("Check that {store} is running, and the address and password in `{setting}`.");
-        report.require(false, store, format!("{error:#}"), remedy);
+        let remedy = format!("Check that {store} is running, and the address, login and database in `{setting}`.");
+        report.require(false, store, explain(&error), remedy);
     }
     report
 }

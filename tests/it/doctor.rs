@@ -2,8 +2,9 @@
 
 use rushgate::{
     config::Settings,
-    doctor::{Finding, Severity, examine},
+    doctor::{Finding, Severity, examine, explain},
 };
+use secrecy::ExposeSecret;
 
 use crate::harness::{ADMIN_KEY, Rig};
 
@@ -79,5 +80,23 @@ async fn it_names_weak_secrets_a_low_file_limit_and_lost_stores_and_shows_no_sec
         assert!(printed.contains(expected), "{expected}: {printed}");
     }
     assert!(!printed.contains(ADMIN_KEY) && !printed.contains(rig.redis.password()));
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn a_database_that_is_missing_or_too_new_is_explained_once() {
+    let rig = Rig::start().await;
+    let mut settings = rig.settings("");
+    let mut url: url::Url = settings.database_url.as_ref().unwrap().expose_secret().parse().unwrap();
+    url.set_path("absent");
+    settings.database_url = Some(url.as_str().into());
+    assert_eq!(finding(&settings, "Postgres").await.found, r#"database "absent" does not exist"#);
+
+    let refused = anyhow::Error::from(sqlx::Error::Io(std::io::Error::other("refused"))).context("cannot connect");
+    assert_eq!(explain(&refused), "cannot connect: error communicating with database: refused");
+
+    sqlx::query("UPDATE _sqlx_migrations SET version = 9999 WHERE version = 1").execute(&rig.postgres).await.unwrap();
+    let said = String::from_utf8(rig.command(&["operator", "list"]).output().await.unwrap().stderr).unwrap();
+    assert!(said.contains("a newer rushgate has applied migration 9999"), "{said}");
     rig.finish().await;
 }
