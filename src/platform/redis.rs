@@ -105,22 +105,16 @@ impl Redis {
 
     /// Runs a script that takes and returns one MessagePack table.
     pub async fn run<T: DeserializeOwned>(&self, script: &Script, keys: &[&str], call: &impl Serialize) -> Result<T> {
-        let reply: Vec<u8> = self.run_raw(script, keys, call, None).await?;
+        let call = rmp_serde::to_vec_named(call).map_err(Failure::permanent)?;
+        let reply: Vec<u8> = self.run_raw(script, keys, &[&call]).await?;
         rmp_serde::from_slice(&reply).map_err(Failure::permanent)
     }
 
-    /// Runs a script on a MessagePack table and on bytes that it need not unpack.
-    pub async fn run_raw<T: FromRedisValue>(
-        &self,
-        script: &Script,
-        keys: &[&str],
-        call: &impl Serialize,
-        payload: Option<&[u8]>,
-    ) -> Result<T> {
-        let call = rmp_serde::to_vec_named(call).map_err(Failure::permanent)?;
+    /// The first argument is a MessagePack table.
+    pub async fn run_raw<T: FromRedisValue>(&self, script: &Script, keys: &[&str], arguments: &[&[u8]]) -> Result<T> {
         let command = |verb: &str, script: &str| {
             let mut command = redis::cmd(verb);
-            command.arg(script).arg(keys.len()).arg(keys).arg(call.as_slice()).arg(payload);
+            command.arg(script).arg(keys.len()).arg(keys).arg(arguments);
             command
         };
         match self.send(&command("EVALSHA", &script.sha)).await? {

@@ -83,7 +83,8 @@ impl Stock {
             returns_seq: returns.map(|_| head.returns_seq),
             returns: given.collect(),
         };
-        let reply: Vec<Vec<u8>> = self.redis.run_raw(&SCRIPT, &self.keys.of_stock(), &call, None).await?;
+        let call = rmp_serde::to_vec_named(&call).map_err(Failure::permanent)?;
+        let reply: Vec<Vec<u8>> = self.redis.run_raw(&SCRIPT, &self.keys.of_stock(), &[&call]).await?;
         let read = || {
             let (report, entries) = reply.split_first().context("no report")?;
             let entries = entries.as_chunks().0.iter().map(|[head, requests]| Entry::decode(head, requests));

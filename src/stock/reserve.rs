@@ -1,12 +1,15 @@
 //! Calls `lua/reserve.lua`.
 
-use std::sync::{Arc, LazyLock};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, LazyLock},
+};
 
 use anyhow::anyhow;
 use compact_str::{CompactString, ToCompactString};
 use indexmap::IndexSet;
 use jiff::Timestamp;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
 
 use super::{Stock, buyer_field, cell_field, print};
@@ -73,22 +76,71 @@ pub enum Reply<T = Decided> {
     Full,
 }
 
+/// The script takes these by their order. Its indexes count from 1.
 #[derive(Serialize)]
 struct Call<'a> {
-    epoch: i64,
-    version: i64,
+    /// These two as Redis spells them.
+    epoch: CompactString,
+    version: CompactString,
     seen: i64,
+    /// Of the new entry.
     id: &'a str,
     now: i64,
     max_holds: u32,
     max_age_ms: u64,
     cells: Vec<CompactString>,
+    /// Units, the limit or 0, then each cell's index and quantity.
     claims: Vec<Vec<i64>>,
-    places: Vec<CompactString>,
-    prints: Vec<CompactString>,
-    buyers: Vec<Option<CompactString>>,
-    first_places: Vec<&'a str>,
+    requests: Requests,
+}
+
+/// The lists have an item for each request. The maps, by request, have only the unusual ones.
+#[derive(Default, Serialize)]
+struct Requests {
+    /// The index of its claim, or 0 if it may only replay.
     wants: Vec<usize>,
+    prints: Vec<CompactString>,
+    /// After those of the requests come the other first places of their guests.
+    places: Vec<CompactString>,
+    /// The buyer, unless that is a guest who takes stock at their first place for the first time.
+    named: BTreeMap<usize, CompactString>,
+    /// The first request with the same place.
+    same_place: BTreeMap<usize, usize>,
+    /// The index of a named guest's first place.
+    first_place: BTreeMap<usize, usize>,
+}
+
+impl Requests {
+    fn new(holds: &[Hold], claims: &[Claim]) -> Self {
+        let mut places: Vec<CompactString> = holds.iter().map(|hold| hold.id.place().text()).collect();
+        let mut indexes = FxHashMap::with_capacity_and_hasher(holds.len(), FxBuildHasher);
+        let repeats = (1..).zip(&places).map(|(i, place)| (i, *indexes.entry(place.as_str()).or_insert(i)));
+        let mut this = Self { same_place: repeats.filter(|(i, first)| i != first).collect(), ..Self::default() };
+        let mut more_places = Vec::new();
+        let request = |(i, hold): (usize, &Hold)| {
+            let mut print = print(hold.id.fingerprint(), hold.revival);
+            match (hold.buyer.first_place_text(), hold.cart) {
+                (Some(first), Some(claim)) if first == places[i - 1] && hold.revival == 0 => {
+                    print.push('+');
+                    print.push_str(&claims[claim].cart.units().to_compact_string());
+                }
+                (first, _) => {
+                    this.named.insert(i, buyer_field(&hold.buyer));
+                    let index = |first: &str| {
+                        indexes.get(first).copied().unwrap_or_else(|| {
+                            more_places.push(first.into());
+                            places.len() + more_places.len()
+                        })
+                    };
+                    this.first_place.extend(first.map(index).map(|index| (i, index)));
+                }
+            }
+            (hold.cart.map_or(0, |claim| claim + 1), print)
+        };
+        let (wants, prints) = (1..).zip(holds).map(request).collect();
+        places.extend(more_places);
+        Self { wants, prints, places, ..this }
+    }
 }
 
 #[derive(Deserialize)]
@@ -101,7 +153,8 @@ struct Packed {
 }
 
 impl Stock {
-    pub async fn reserve<'a>(&self, attempt: Attempt<'a>, bounds: &Holds) -> Result<Reply> {
+    /// For up to a few thousand holds, which is what Lua can pass to one command.
+    pub async fn reserve(&self, attempt: Attempt<'_>, bounds: &Holds) -> Result<Reply> {
         let Attempt { known, now, expires_at, claims, holds } = attempt;
         let mut cells = IndexSet::<Cell, FxBuildHasher>::default();
         let mut flatten = |claim: &Claim| {
@@ -109,26 +162,10 @@ impl Stock {
             let wanted = wanted.flat_map(|(cell, quantity)| [cells.insert_full(cell).0 as i64 + 1, quantity]);
             [claim.cart.units(), claim.limit.unwrap_or(0).into()].into_iter().chain(wanted).collect()
         };
-        let mut first_places = Vec::new();
-        let request = |hold: &'a Hold| {
-            let (place, mut print) = (hold.id.place().text(), print(hold.id.fingerprint(), hold.revival));
-            match (hold.buyer.first_place_text(), hold.cart) {
-                (Some(first), Some(claim)) if first == place && hold.revival == 0 => {
-                    print.push('+');
-                    print.push_str(&claims[claim].cart.units().to_compact_string());
-                    (place, print, None)
-                }
-                (first, _) => {
-                    first_places.extend(first);
-                    (place, print, Some(buyer_field(&hold.buyer)))
-                }
-            }
-        };
-        let (places, prints, buyers) = holds.iter().map(request).collect();
         let id = random_link();
         let call = Call {
-            epoch: known.epoch,
-            version: known.version,
+            epoch: known.epoch.to_compact_string(),
+            version: known.version.to_compact_string(),
             seen: known.seen,
             id: &id,
             now: now.as_millisecond(),
@@ -136,11 +173,7 @@ impl Stock {
             max_age_ms: u64::from(bounds.journal_max_age_seconds) * 1000,
             claims: claims.iter().map(&mut flatten).collect(),
             cells: cells.iter().map(cell_field).collect(),
-            places,
-            prints,
-            buyers,
-            first_places,
-            wants: holds.iter().map(|hold| hold.cart.map_or(0, |index| index + 1)).collect(),
+            requests: Requests::new(holds, claims),
         };
         let carts: Vec<&Cart> = claims.iter().map(|claim| &*claim.cart).collect();
         let mut requests = Vec::with_capacity(128 * holds.len());
@@ -148,7 +181,8 @@ impl Stock {
             .map_err(Failure::permanent)?;
         let [state, cell_key, buyers, spent, journal] = self.keys.of_stock();
         let keys = [state, cell_key, buyers, spent, journal, &self.keys.tokens];
-        let reply: Vec<u8> = self.redis.run_raw(&SCRIPT, &keys, &call, Some(&requests)).await?;
+        let call = rmp_serde::to_vec(&call).map_err(Failure::permanent)?;
+        let reply: Vec<u8> = self.redis.run_raw(&SCRIPT, &keys, &[&call, &requests]).await?;
         let packed: Packed = match rmp_serde::from_slice(&reply).map_err(Failure::permanent)? {
             Reply::Decided(packed) => packed,
             Reply::Stale => return Ok(Reply::Stale),

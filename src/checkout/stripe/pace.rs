@@ -35,7 +35,7 @@ impl Pacer {
         for (name, per_second) in [(endpoint, self.per_endpoint), ("all", self.in_all)] {
             let Some(gap_us) = 1_000_000_u32.checked_div(per_second) else { continue };
             let key = format!("{}:stripe:{name}", self.redis.namespace());
-            let wait_us = self.redis.run_raw(&PACE, &[&key], &BTreeMap::from([("gap_us", gap_us)]), None).await?;
+            let wait_us = self.redis.run(&PACE, &[&key], &BTreeMap::from([("gap_us", gap_us)])).await?;
             tokio::time::sleep(Duration::from_micros(wait_us)).await;
         }
         Ok(())

@@ -53,7 +53,7 @@ const SABOTAGES: &[Sabotage] = &[
     },
     Sabotage {
         safeguard: "the script checks that the token is unspent",
-        edits: &[("local old = spent_now[place] or spent[i]", "local old = nil")],
+        edits: &[("local old = spent[at]", "local old = nil")],
         hasty: true,
         faults: &[Fault::FlushScripts],
         breaches: &[Breach::TokenSpentTwice],
@@ -116,7 +116,7 @@ const SABOTAGES: &[Sabotage] = &[
     },
     Sabotage {
         safeguard: "a sale is sealed before it is reloaded",
-        edits: &[("if state.seal or state.epoch", "if state.epoch"), ("sealed = state.seal ~= nil", "sealed = false")],
+        edits: &[("if seal or its_epoch", "if its_epoch"), ("sealed = state.seal ~= nil", "sealed = false")],
         hasty: true,
         faults: &[Fault::Repair; 2],
         breaches: &[Breach::HoldLost],
