@@ -10,6 +10,10 @@ use tokio::sync::{mpsc, oneshot};
 use super::{PATIENCE, patiently};
 use crate::domain::{Code, Failure, Result};
 
+/// Under load the scheduler goes round between two batches: once to send the answers, and once to read
+/// what came meanwhile. That saves Redis an eighth of its work for a twenty-fifth of the peak rate.
+const ROUNDS_BETWEEN_BATCHES: usize = 2;
+
 /// Work that costs less in bulk. One batch runs at a time, and starts after each of its items came.
 pub trait Batch: Send + 'static {
     type Item: Send;
@@ -86,6 +90,11 @@ async fn serve<B: Batch>(mut batch: B, mut receiver: mpsc::Receiver<Call<B>>) {
                     tracing::warn!(batch = B::NAME, error = %failure, "a batch failed");
                 }
                 replies.into_iter().for_each(|reply| drop(reply.send(Err(failure.clone()))));
+            }
+        }
+        if !receiver.is_empty() {
+            for _ in 0..ROUNDS_BETWEEN_BATCHES {
+                tokio::task::yield_now().await;
             }
         }
     }

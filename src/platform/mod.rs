@@ -10,6 +10,8 @@ mod saga;
 pub mod telemetry;
 mod worker;
 
+use std::time::Duration;
+
 use secrecy::ExposeSecret;
 use sqlx::PgPool;
 
@@ -30,7 +32,7 @@ use crate::{
 };
 
 /// How long a request waits for the stores before it is told to try again.
-pub const PATIENCE: std::time::Duration = std::time::Duration::from_secs(4);
+pub const PATIENCE: Duration = Duration::from_secs(4);
 
 /// Connections and the clock. Cheap to clone.
 #[derive(Clone)]
@@ -60,14 +62,20 @@ pub fn install_tls() {
 }
 
 /// Gives `work` up after [`PATIENCE`]. Its outcome is then unknown.
-pub async fn patiently<T>(what: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
-    within(PATIENCE, what, work).await
+pub fn patiently<T>(what: &str, work: impl Future<Output = Result<T>>) -> impl Future<Output = Result<T>> {
+    within(PATIENCE, what, work)
 }
 
 /// Gives `work` up after `limit`. A connection to a host that has died never answers or fails.
-pub async fn within<T>(limit: std::time::Duration, what: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
-    let timed_out = |_| Err(Failure::transient(anyhow::anyhow!("{what} timed out")));
-    tokio::time::timeout(limit, work).await.unwrap_or_else(timed_out)
+pub fn within<T>(
+    limit: Duration,
+    what: &str,
+    work: impl Future<Output = Result<T>>,
+) -> impl Future<Output = Result<T>> {
+    // Unboxed, each `async fn` around it would keep a second copy, and an idle sale's tasks would keep them all.
+    let work = Box::pin(work);
+    let timed_out = move |_| Err(Failure::transient(anyhow::anyhow!("{what} timed out")));
+    async move { tokio::time::timeout(limit, work).await.unwrap_or_else(timed_out) }
 }
 
 /// Runs `work` to its end even if the caller goes away, as a client that hangs up does.
