@@ -203,8 +203,16 @@ function answer.enter(visit)
   return answer.stay(visit)
 end
 
+local buyers, place_of, placed = {}, {}, {}
+for _, visit in ipairs(visits) do
+  buyers[#buyers + 1] = visit.buyer
+end
+for i, place in ipairs(read_fields(places_key, buyers)) do
+  place_of[buyers[i]] = place and tonumber(place)
+end
+
 function answer.join(visit, i)
-  local earlier = visit.buyer and (tonumber(redis.call('HGET', places_key, visit.buyer)) or visit.recalled)
+  local earlier = visit.buyer and (place_of[visit.buyer] or visit.recalled)
   if earlier and earlier ~= visit.replacing then
     return { known = earlier }
   elseif rules.needs_proof and not (visit.proof
@@ -214,7 +222,7 @@ function answer.join(visit, i)
   arrived = arrived + 1
   visit.place, newcomers[#newcomers + 1] = arrived * ISSUERS + call.issuer, i
   if visit.buyer then
-    redis.call('HSET', places_key, visit.buyer, int(visit.place))
+    place_of[visit.buyer], placed[#placed + 1], placed[#placed + 2] = visit.place, visit.buyer, int(visit.place)
   end
   visit.rank = arrived
 end
@@ -222,6 +230,7 @@ end
 for i, visit in ipairs(visits) do
   answers[i] = answer[visit.kind](visit, i) or false
 end
+in_chunks('HSET', places_key, placed)
 
 -- Release -------------------------------------------------------------------------------------
 

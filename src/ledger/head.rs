@@ -80,7 +80,7 @@ pub async fn delete(postgres: &PgPool, sale: &SaleId) -> Result<()> {
     sqlx::query("DELETE FROM deadlines WHERE sale = $1").bind(sale).execute(&mut *transaction).await?;
     sqlx::query("DELETE FROM sales WHERE id = $1").bind(sale).execute(&mut *transaction).await?;
     let stock = ["deadlines", "reservations", "returns", "inventory", "items"];
-    for table in stock.into_iter().chain(["attention", "alerts", "change_log", "samples"]) {
+    for table in stock.into_iter().chain(["attention", "alerts", "change_log", "samples", "line_buyers"]) {
         let rows = sqlx::AssertSqlSafe(format!("DELETE FROM {table} WHERE sale = $1"));
         sqlx::query(rows).bind(sale).execute(&mut *transaction).await?;
     }

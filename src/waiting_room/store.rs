@@ -44,13 +44,13 @@ pub async fn save(
     seen_at: Timestamp,
 ) -> Result<()> {
     let (names, places): (Vec<&str>, Vec<Place>) = buyers.iter().map(|(name, place)| (name.as_str(), *place)).unzip();
-    // Sorted, so that two gateways lock rows in the same order.
-    let query = "WITH buyers AS (
-                     INSERT INTO line_buyers AS b SELECT $1, buyer, max(place) FROM unnest($5, $6) AS new (buyer, place)
-                     GROUP BY buyer ORDER BY buyer
-                     ON CONFLICT (sale, buyer) DO UPDATE SET place = greatest(b.place, excluded.place))
-                 UPDATE lines SET arrived = greatest(arrived, $2), front = greatest(front, $3),
-                     saved_at = greatest(saved_at, $4) WHERE sale = $1";
+    // The line's row comes first: gateways take turns by it, and a deleted sale has none.
+    let query = r#"WITH line AS (
+                       UPDATE lines SET arrived = greatest(arrived, $2), front = greatest(front, $3),
+                           saved_at = greatest(saved_at, $4) WHERE sale = $1 RETURNING 1)
+                   INSERT INTO line_buyers AS b SELECT $1, buyer COLLATE "C", max(place)
+                   FROM unnest($5, $6) AS new (buyer, place) WHERE EXISTS (SELECT FROM line) GROUP BY 2 ORDER BY 2
+                   ON CONFLICT (sale, buyer) DO UPDATE SET place = greatest(b.place, excluded.place)"#;
     let query = sqlx::query(query).bind(sale).bind(stood.arrived).bind(stood.front).bind(seen_at.to_sqlx());
     query.bind(names).bind(places).execute(postgres).await?;
     Ok(())

@@ -1,6 +1,7 @@
 //! The integration tests: one binary, on real Redis and Postgres.
 
 mod bad_input;
+mod batches;
 mod chaos;
 mod console;
 mod dev;
@@ -25,4 +26,5 @@ mod sourcing;
 mod stock;
 mod stores;
 mod stripe_sdk;
+mod upgrading;
 mod waiting_room;

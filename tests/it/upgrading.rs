@@ -1,0 +1,69 @@
+//! What a release has stored opens, whole, in this one.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use rushgate::{domain::Entry, platform::MIGRATOR};
+use serde_json::Value;
+use sqlx::AssertSqlSafe;
+
+use crate::harness::Rig;
+
+const LAST_MIGRATION: i64 = 9;
+const STORED_AT: &str = "2027-01-02T06:02:45Z";
+const ANNS_ORDER: &str = "/sales/drop/orders/97539e42-90e7-a3ef-0000-000000010000?key=Qj8uPndYKUlpG5tXr2QgoRxe";
+const BOBS_HOLD: &str = "97539e42-e7e0-9379-0000-000000020000";
+
+async fn rows(rig: &Rig) -> BTreeMap<String, Vec<Value>> {
+    let tables = "SELECT tablename::text FROM pg_tables WHERE schemaname = 'public' AND tablename NOT LIKE '%sqlx%'";
+    let mut all = BTreeMap::new();
+    for table in sqlx::query_scalar::<_, String>(tables).fetch_all(&rig.postgres).await.unwrap() {
+        let query = AssertSqlSafe(format!("SELECT to_jsonb(t) FROM {table} t"));
+        all.insert(table, sqlx::query_scalar(query).fetch_all(&rig.postgres).await.unwrap());
+    }
+    all
+}
+
+#[tokio::test]
+async fn a_ledger_of_the_first_release_keeps_every_row_and_goes_on_selling() {
+    let mut rig = Rig::with().gateways(0).start().await;
+    MIGRATOR.run_to(LAST_MIGRATION, &rig.postgres).await.unwrap();
+    let mut loading = rig.postgres.acquire().await.unwrap().detach();
+    sqlx::raw_sql(include_str!("../fixtures/stored-by-0.1.0.sql")).execute(&mut loading).await.unwrap();
+    drop(loading);
+
+    let before = rows(&rig).await;
+    assert_eq!(before["reservations"].len(), 5);
+    MIGRATOR.run(&rig.postgres).await.unwrap();
+    let after = rows(&rig).await;
+    for (table, old) in before.iter().flat_map(|(table, rows)| rows.iter().map(move |row| (table, row))) {
+        let same = |new: &Value| old.as_object().unwrap().iter().all(|(column, value)| new[column] == *value);
+        assert!(after[table].iter().any(same), "{table} has lost {old}");
+    }
+
+    rig.clock.advance(STORED_AT.parse::<Timestamp>().unwrap().duration_since(rig.clock.now()));
+    rig.add_gateway("").await;
+    assert_eq!(rig.counts("drop", "shoe").await, [2, 3, 5]);
+    assert!(rig.get(ANNS_ORDER).await.text.contains("KB4Q5E6T4W"));
+    let place = rig.post("/v1/sales/drop/queue").bearer(&rig.buyer_token("bob")).await.expect(200);
+    assert_eq!(place["reservation_id"], BOBS_HOLD);
+    rig.confirm("drop", BOBS_HOLD, "paid-2").await.expect(200);
+    assert_eq!(rig.reserve(&rig.admit_as("drop", "ann"), "shoe", 2).await.refused(409, "limit_reached")["used"], 3);
+    assert_eq!(rig.counts("inn", "double").await, [0, 2, 4]);
+    let guests = rig.get("/v1/admin/sales/inn/reservations?email=zoe@example.com").admin().await.expect(200);
+    assert_eq!(guests["reservations"][0]["contact"]["name"], "Zoë");
+    assert!(rig.get("/v1/admin/sales/demo-tickets/export/payments").admin().await.text.contains("28.50"));
+    rig.finish().await;
+}
+
+#[test]
+fn a_journal_entry_of_the_first_release_is_read() {
+    let head = "9604b037373664336437346665623538313138b038636364653538626566313839316137cf000001a2d4fe427a03a168";
+    let requests = "93cf000001a2d53530fa919193a473686f6502cd03e8\
+                    9195c41097539e42e7e093790000000000040000a26469a566697273740000";
+    let entry = Entry::decode(&hex::decode(head).unwrap(), &hex::decode(requests).unwrap()).unwrap();
+    assert_eq!((entry.seq, entry.expires_at.to_string().as_str()), (4, "2027-01-02T07:02:42.682Z"));
+    let [hold] = &entry.holds[..] else { panic!("{entry:?}") };
+    assert_eq!(hold.id.to_string(), "97539e42-e7e0-9379-0000-000000040000");
+    assert_eq!((hold.buyer.as_str(), hold.key.as_str(), entry.carts[0].total().0), ("di", "first", 2000));
+}
