@@ -35,7 +35,7 @@ pub use self::{
 use self::{line::Line, proof::Proofs, signals::Meter};
 use crate::{
     config::{self, Settings},
-    domain::{Result, SaleId},
+    domain::{Code, Result, SaleId},
     http::Shortcut,
     platform::{Pace, Registry, Stores, Workers, patiently},
     reconciler::LiveSales,
@@ -44,6 +44,9 @@ use crate::{
 
 const RELEASE_EVERY: Duration = Duration::from_millis(100);
 const REPORT_EVERY: Duration = Duration::from_millis(250);
+/// With very many busy sales each reports less often, but still for each of its turns.
+const REPORT_SPACING: Duration = Duration::from_millis(2);
+const REPORT_AT_LEAST_EVERY: Duration = Duration::from_secs(1);
 const SAVE_EVERY: Duration = Duration::from_millis(250);
 /// Sales that report, or are saved, at the same time. Saving takes a Postgres connection.
 const REPORTS_AT_ONCE: usize = 64;
@@ -155,8 +158,12 @@ impl WaitingRoom {
     async fn report_all(self) -> Result<Pace> {
         let news = self.0.meters.all().into_iter().filter_map(|meter| meter.take().map(|report| (meter, report)));
         let reports: Vec<_> = news.map(|(meter, report)| self.report(meter, report)).collect();
+        let every = REPORT_AT_LEAST_EVERY.min(REPORT_SPACING * reports.len() as u32);
         let outcomes: Vec<_> = stream::iter(reports).buffer_unordered(REPORTS_AT_ONCE).collect().await;
-        outcomes.into_iter().collect::<Result<()>>().map(|()| Pace::Rest)
+        tokio::time::sleep(every.saturating_sub(REPORT_EVERY)).await;
+        // A sale may be deleted while its meter is still awake.
+        let failure = outcomes.into_iter().filter_map(Result::err).find(|failure| failure.code() != Code::NotFound);
+        failure.map_or(Ok(Pace::Rest), Err)
     }
 
     async fn save_all(self) -> Result<Pace> {
