@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use rust_decimal::Decimal;
 use unicode_normalization::UnicodeNormalization;
 
 use super::{
@@ -12,6 +13,8 @@ use crate::{
     domain::{Currency, Money},
     sales::MAX_STOCK,
 };
+
+const EXPONENT: [char; 2] = ['e', 'E'];
 
 pub struct Numbers {
     currency: Currency,
@@ -77,9 +80,12 @@ impl Numbers {
     pub fn price(&self, cell: Cell) -> Result<Money, Unreadable> {
         let text = plain(cell.text);
         let text = self.bare(&text);
+        let is_foreign = |letter: char| {
+            (letter.is_alphabetic() || !letter.is_ascii() || letter == '$') && !EXPONENT.contains(&letter)
+        };
         if text.starts_with('-') {
             return Err("is negative".into());
-        } else if text.contains(|letter: char| letter.is_alphabetic() || !letter.is_ascii() || letter == '$') {
+        } else if text.contains(is_foreign) {
             return Err(format!("is not an amount in {}, the sale's currency", self.currency.code()).into());
         }
         // Every price in dinars has three decimals, and so looks like thousands.
@@ -130,8 +136,18 @@ fn only_mark(text: &str) -> Option<DecimalMark> {
 /// The shortest spelling of `text`, if it is a number with that decimal mark.
 fn read_with(text: &str, mark: DecimalMark) -> Option<String> {
     let (mark, grouping) = if mark == DecimalMark::Point { ('.', ',') } else { (',', '.') };
-    let (whole, fraction) = text.split_once(mark).unwrap_or((text, ""));
     let is_digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
+    // Before an exponent nothing is grouped, so `1,500E+03` has a decimal comma.
+    if let Some((digits, power)) = text.split_once(EXPONENT) {
+        let (whole, fraction) = digits.split_once(mark).unwrap_or((digits, "0"));
+        let digits = format!("{whole}.{fraction}");
+        // `from_scientific` would round what has too many digits.
+        Decimal::from_str_exact(&digits)
+            .ok()
+            .filter(|_| is_digits(whole) && is_digits(fraction) && !whole.is_empty())?;
+        return Some(Decimal::from_scientific(&format!("{digits}e{power}")).ok()?.normalize().to_string());
+    }
+    let (whole, fraction) = text.split_once(mark).unwrap_or((text, ""));
     let groups: Vec<&str> = whole.split([grouping, ' ', '\'']).collect();
     let well_grouped = match groups[..] {
         // In India the groups before the last have two digits.
@@ -180,6 +196,28 @@ mod tests {
     }
 
     #[test]
+    fn an_exponent_is_read_exactly() {
+        let euros = numbers("EUR", None, &[]);
+        for text in ["1.5E+03", "1,5E+03", "1.500E+03", "1,500E+03", "15e2", "1.50E+03 €", "150000E-02"] {
+            assert_eq!(euros.price(cell(text)), Ok(Money(150_000)), "{text}");
+        }
+        assert_eq!(euros.count(cell("1.20E+06")), Ok(1_200_000));
+        assert!(euros.count(cell("1.25E+01")).is_err());
+        for text in [
+            "1E-03",
+            "1E+20",
+            "1E+4000000000",
+            "1E",
+            "E3",
+            "1E3E3",
+            "1,000.5E+01",
+            "1.00000000000000000000000000000001E0",
+        ] {
+            assert!(euros.price(cell(text)).is_err(), "{text}");
+        }
+    }
+
+    #[test]
     fn thousands_or_decimals_are_settled_by_the_file_or_the_operator() {
         let price = |stated, others| numbers("EUR", stated, others).price(cell("1,800"));
         assert_eq!(price(None, &["90"]).unwrap_err().option, Some("decimal"));
@@ -193,7 +231,7 @@ mod tests {
     #[test]
     fn nothing_is_rounded_converted_or_guessed() {
         let euros = numbers("EUR", None, &[]);
-        for text in ["$5", "5 USD", "£5", "-5", "€-5", "0.005", "1e3", "1,2,3", "free", ".", "5%", "(5)"] {
+        for text in ["$5", "5 USD", "£5", "-5", "€-5", "0.005", "1,2,3", "free", ".", "5%", "(5)"] {
             assert!(euros.price(cell(text)).is_err(), "{text}");
         }
         for text in ["1.5", "-1", "5 pcs", "1000000001", "9007199254740992", "-", "#REF!"] {
