@@ -89,13 +89,14 @@ impl<'a> Reading<'a> {
         let numeric = [Field::Price, Field::SalePrice, Field::Stock];
         let numbers =
             Numbers::new(currency, options.decimal, table.rows().flat_map(|row| numeric.map(|field| row.cell(field))));
-        let header = columns.header(Field::Price);
-        let unit = split_remark(header).1.trim();
-        let is_money = ["$", "€", "£", "¥"].contains(&unit)
-            || (unit == unit.to_uppercase() && Currency::try_from(unit.to_owned()).is_ok());
-        if is_money && !numbers.is_currency(unit) {
-            let why = format!("column `{header}` is not in {}, the sale's currency", currency.code());
-            return Err(Code::InvalidRequest.because(why).with("row", table.header_row).with("column", header));
+        for header in [Field::Price, Field::SalePrice].map(|field| columns.header(field)) {
+            let unit = split_remark(header).1.trim();
+            let is_money = ["$", "€", "£", "¥"].contains(&unit)
+                || (unit == unit.to_uppercase() && Currency::try_from(unit.to_owned()).is_ok());
+            if is_money && !numbers.is_currency(unit) {
+                let why = format!("column `{header}` is not in {}, the sale's currency", currency.code());
+                return Err(Code::InvalidRequest.because(why).with("row", table.header_row).with("column", header));
+            }
         }
         let (skipped, adjusted, known) = Default::default();
         Ok(Self { table, options, sale, numbers, skipped, adjusted, progress, known })

@@ -75,6 +75,7 @@ fn a_refusal_names_the_row_the_column_and_the_option() {
         ("sku,price,stock,warehouse\na,1,5,north\na,1,5,south", 3, "sku", Some("location")),
         ("sku,price,stock,currency\na,1,5,USD", 2, "currency", None),
         ("sku,Price (USD),stock\na,1,5", 1, "Price (USD)", None),
+        ("sku,price,Sale price ($),stock\na,2,1,5", 1, "Sale price ($)", None),
         ("room,date,rooms,price,CTA\nd,2027-06-01,5,90,0\nd,2027-06-02,5,90,1", 3, "CTA", Some("ignore")),
         ("room,date,rooms,price,Stop sell\nd,2027-06-01,5,90,maybe", 2, "Stop sell", None),
         ("room,date,rooms,price,closed\nd,2027-06-01,5,90,\nd,2027-06-01,5,80,x", 3, "closed", Some("rate_plan")),
