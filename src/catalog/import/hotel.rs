@@ -10,7 +10,7 @@ use super::{
     columns::Field,
     dates::Dates,
     reading::{Reading, folded, item_name},
-    table::{Cell, Row, Unreadable},
+    table::{Cell, Row, Unreadable, says_no},
 };
 use crate::{
     domain::{Money, Refusal, Sku},
@@ -84,15 +84,11 @@ pub fn read(reading: &Reading, today: Date) -> Result<Vec<ItemDocument>, Refusal
 
 fn night<'a>(reading: &Reading, row: Row<'a>) -> Result<NightRow<'a>, Refusal> {
     let (columns, numbers) = (&reading.table.columns, &reading.numbers);
-    for &column in &columns.restrictions {
-        let cell = row.cell_at(column);
-        if !cell.text.is_empty() && is_closed(cell) != Ok(false) {
-            let header = &columns.headers[column];
-            let why = format!(
-                "looks like a rule that rushgate cannot enforce; to sell without it, add --ignore \"{header}\""
-            );
-            return Err(row.refuse_at(column, Unreadable::without("ignore", why)));
-        }
+    if let Some(column) = row.restriction() {
+        let header = &columns.headers[column];
+        let why =
+            format!("looks like a rule that rushgate cannot enforce; to sell without it, add --ignore \"{header}\"");
+        return Err(row.refuse_at(column, Unreadable::without("ignore", why)));
     }
     let min_stay = row.read(Field::MinStay, |cell| {
         let nights = u16::try_from(numbers.count(cell)?).ok().filter(|nights| *nights <= MAX_STAY_NIGHTS);
@@ -118,7 +114,7 @@ fn night<'a>(reading: &Reading, row: Row<'a>) -> Result<NightRow<'a>, Refusal> {
 fn is_closed(cell: Cell) -> Result<bool, Unreadable> {
     match cell.text.to_lowercase().as_str() {
         "yes" | "y" | "true" | "1" | "1.0" | "x" | "closed" | "stop" | "stop sell" => Ok(true),
-        "no" | "n" | "false" | "0" | "0.0" | "-" | "open" | "none" => Ok(false),
+        text if says_no(text) => Ok(false),
         _ => Err("is neither yes nor no".into()),
     }
 }

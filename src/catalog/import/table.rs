@@ -23,46 +23,52 @@ pub struct Cell<'a> {
 }
 
 /// Keeps only the columns that are read, in one string: a million rows make no million allocations.
+/// Of a row's restrictions, which may be thousands, it keeps the first that is in use, as its last cell.
 pub struct Table {
     pub columns: Columns,
     pub header_row: u32,
+    /// The file's columns that are read, in order.
+    read: Vec<usize>,
     /// Where each of the file's columns is within a stored row.
     slots: Vec<Option<usize>>,
-    width: usize,
     text: String,
     /// The end of each cell's text, and whether it is a number.
     cells: Vec<(u32, bool)>,
-    row_numbers: Vec<u32>,
+    /// Each row's number, and the column of its restriction.
+    rows: Vec<(u32, Option<u16>)>,
 }
 
 impl Table {
     fn new(columns: Columns, header_row: u32) -> Self {
-        let mut width = 0;
-        let slot = |at| {
-            let stored = columns.is_read(at) || columns.restrictions.contains(&at);
-            width += usize::from(stored);
-            stored.then(|| width - 1)
-        };
-        let slots = (0..columns.headers.len()).map(slot).collect();
-        Self { columns, header_row, slots, width, text: String::new(), cells: Vec::new(), row_numbers: Vec::new() }
+        let all = 0..columns.headers.len();
+        let read: Vec<usize> = all.clone().filter(|at| columns.is_read(*at)).collect();
+        let slots = all.map(|at| read.binary_search(&at).ok()).collect();
+        Self { columns, header_row, read, slots, text: String::new(), cells: Vec::new(), rows: Vec::new() }
     }
 
     fn push(&mut self, number: u32, cells: &[Cell]) -> Result<(), Refusal> {
-        for (at, _) in self.slots.iter().enumerate().filter(|(_, slot)| slot.is_some()) {
-            let cell = cells.get(at).copied().unwrap_or_default();
+        let mut restrictions = self.columns.restrictions.iter().copied().take_while(|at| *at < cells.len());
+        let restriction = restrictions.find(|at| !says_no(&tidy(cells[*at].text)));
+        for at in self.read.iter().copied().map(Some).chain([restriction]) {
+            let cell = at.and_then(|at| cells.get(at)).copied().unwrap_or_default();
             self.text.push_str(&tidy(cell.text));
             if self.text.len() > MAX_TEXT_BYTES {
                 return Err(too_large(format_args!("{MAX_TEXT_BYTES} bytes of text")));
             }
             self.cells.push((self.text.len() as u32, cell.is_number));
         }
-        self.row_numbers.push(number);
-        if self.row_numbers.len() > MAX_ROWS { Err(too_large(format_args!("{MAX_ROWS} rows"))) } else { Ok(()) }
+        self.rows.push((number, restriction.map(|at| at as u16)));
+        if self.rows.len() > MAX_ROWS { Err(too_large(format_args!("{MAX_ROWS} rows"))) } else { Ok(()) }
     }
 
     pub fn rows(&self) -> impl ExactSizeIterator<Item = Row<'_>> + Clone {
-        (0..self.row_numbers.len()).map(|index| Row { table: self, index })
+        (0..self.rows.len()).map(|index| Row { table: self, index })
     }
+}
+
+/// Whether a cell under a rule leaves that rule off.
+pub fn says_no(text: &str) -> bool {
+    ["", "no", "n", "false", "0", "0.0", "-", "open", "none"].iter().any(|word| word.eq_ignore_ascii_case(text))
 }
 
 pub fn too_large(limit: impl Display) -> Refusal {
@@ -165,12 +171,18 @@ pub struct Row<'a> {
 impl<'a> Row<'a> {
     /// As a spreadsheet counts rows.
     pub fn number(self) -> u32 {
-        self.table.row_numbers[self.index]
+        self.table.rows[self.index].0
     }
 
-    pub fn cell_at(self, column: usize) -> Cell<'a> {
-        let Table { slots, width, text, cells, .. } = self.table;
-        let Some(at) = slots[column].map(|slot| self.index * width + slot) else { return Cell::default() };
+    /// The first column in which it uses a rule on stays that rushgate does not have.
+    pub fn restriction(self) -> Option<usize> {
+        self.table.rows[self.index].1.map(usize::from)
+    }
+
+    fn cell_at(self, column: usize) -> Cell<'a> {
+        let Table { read, slots, text, cells, .. } = self.table;
+        let slot = slots[column].or_else(|| (self.restriction() == Some(column)).then_some(read.len()));
+        let Some(at) = slot.map(|slot| self.index * (read.len() + 1) + slot) else { return Cell::default() };
         let start = at.checked_sub(1).map_or(0, |before| cells[before].0);
         Cell { text: &text[start as usize..cells[at].0 as usize], is_number: cells[at].1 }
     }
@@ -212,5 +224,26 @@ impl<'a> Row<'a> {
         };
         let refusal = Code::InvalidRequest.because(format!("row {row}, column `{header}`: {value} {why}"));
         option.into_iter().fold(refusal.with("row", row).with("column", header), |r, option| r.with("option", option))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::ImportOptions, *};
+
+    #[test]
+    fn a_row_costs_the_same_however_many_restrictions_the_header_has() {
+        let cells =
+            |texts: &[&'static str]| texts.iter().map(|text| Cell { text, is_number: false }).collect::<Vec<_>>();
+        let mapping = Mapping::new(&ImportOptions::default()).unwrap();
+        let mut builder = TableBuilder::new(&mapping);
+        builder.push(1, &cells(&[&["room", "rooms"][..], &["CTA"; 1000]].concat())).unwrap();
+        builder.push(2, &cells(&["a"])).unwrap();
+        builder.push(3, &cells(&["b", "5", "No", "", "yes", "1"])).unwrap();
+
+        let table = builder.table.unwrap();
+        assert_eq!(table.cells.len(), 6);
+        assert_eq!(table.rows().map(Row::restriction).collect::<Vec<_>>(), [None, Some(4)]);
+        assert_eq!(table.rows().last().unwrap().refuse_at(4, "is set").detail, "row 3, column `CTA`: `yes` is set");
     }
 }
