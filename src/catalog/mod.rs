@@ -3,6 +3,7 @@
 mod calendar;
 mod edit;
 pub mod export;
+mod formulas;
 pub mod import;
 mod listing;
 pub mod overbook;

@@ -4,7 +4,10 @@ use std::fmt::{Display, Write};
 
 use bytes::Bytes;
 
-use crate::domain::{Failure, Result};
+use crate::{
+    catalog::formulas,
+    domain::{Failure, Result},
+};
 
 /// A piece of a file. Its cells go through [`Self::text`] or [`Self::value`].
 pub struct Sheet {
@@ -26,18 +29,10 @@ impl Sheet {
         sheet.finish()
     }
 
-    /// Text from outside. What could begin a formula gets an apostrophe before it, also after a
-    /// character at which a spreadsheet set to another separator would begin a cell.
+    /// Text from outside, which must not become a formula.
     pub fn text<'a>(&mut self, text: impl Into<Option<&'a str>>) -> &mut Self {
         self.cell.clear();
-        let mut begins_cell = true;
-        for letter in text.into().unwrap_or_default().chars() {
-            if begins_cell && "=+-@＝＋－＠".contains(letter) {
-                self.cell.push('\'');
-            }
-            self.cell.push(letter);
-            begins_cell = ";\t\r\n".contains(letter) || (begins_cell && (letter.is_whitespace() || letter == '"'));
-        }
+        self.cell.extend(formulas::guarded(text.into().unwrap_or_default()));
         self.row.push_field(&self.cell);
         self
     }

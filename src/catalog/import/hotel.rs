@@ -55,6 +55,11 @@ pub fn read(reading: &Reading, today: Date) -> Result<Vec<ItemDocument>, Refusal
     let mut hotel = None;
     reading.each_row(|row| {
         let text = row.text(Field::Sku);
+        let is_goods = || reading.known_sku(text).is_some_and(|sku| sale.items[sku].nights().is_none());
+        if row.text(Field::Date).is_empty() && is_goods() {
+            skipped.add(row, "not sold by the night; import it from a file without dates");
+            return Ok(());
+        }
         let date = match row.read(Field::Date, |cell| dates.read(cell.text))? {
             None if text.is_empty() || row.text(Field::Stock).is_empty() => None,
             None => return Err(row.refuse(Field::Date, "is empty, and each row needs its date")),
@@ -184,11 +189,13 @@ impl<'a> RoomType<'a> {
                 let field = if night.rooms.is_some() { Field::Stock } else { Field::OutOfService };
                 return Err(night.row.refuse(field, format!("would leave {unusable} of {rooms} rooms out of service")));
             }
+            // A night that follows its room type's price goes on doing so while the file agrees with it.
+            let followed = old.filter(|_| old_night(date).is_some_and(|old| old.price.is_none())).map(|old| old.price);
             ranges.push(NightsDocument {
                 from: *date,
                 until: date.tomorrow().unwrap_or(*date),
                 stock: night.rooms,
-                price: night.price.map(|price| currency.format(price)),
+                price: night.price.filter(|price| Some(*price) != followed).map(|price| currency.format(price)),
                 min_stay: night.min_stay,
                 stop_sell: night.stop_sell,
                 out_of_service: night.out_of_service,

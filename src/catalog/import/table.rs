@@ -5,7 +5,10 @@ use std::{borrow::Cow, fmt::Display};
 use unicode_normalization::UnicodeNormalization;
 
 use super::columns::{Columns, Field, Mapping};
-use crate::domain::{Code, Refusal};
+use crate::{
+    catalog::formulas,
+    domain::{Code, Refusal},
+};
 
 pub const MAX_ROWS: usize = 2_000_000;
 pub const MAX_COLUMNS: usize = 2000;
@@ -78,11 +81,9 @@ pub fn too_large(limit: impl Display) -> Refusal {
 /// The text on one line, with single spaces, composed accents and without the apostrophe that
 /// exports put before what a spreadsheet would take for a number or a formula.
 fn tidy(text: &str) -> Cow<'_, str> {
-    let text = text.trim();
-    let guarded = |rest: &&str| rest.starts_with(|first: char| first.is_ascii_digit() || "=+-@".contains(first));
-    let text = text.strip_prefix('\'').filter(guarded).unwrap_or(text);
+    let text = formulas::unguarded(text.trim());
     if text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
-        return text.into();
+        return text;
     }
     let visible = text.nfc().filter(|letter| !matches!(letter, '\u{feff}' | '\u{200b}' | '\u{ad}'));
     visible.collect::<String>().split_whitespace().collect::<Vec<_>>().join(" ").into()

@@ -60,12 +60,18 @@ async fn outside_text_stays_text_and_a_stock_statement_imports_unchanged() {
     );
 
     open_hotel(&rig, "inn", 4, json!({})).await;
-    edit_doubles(&rig, "inn", 0, 10, json!({ "price": "90.00" })).await.expect(200);
-    edit_doubles(&rig, "inn", 1, 3, json!({ "out_of_service": 1, "min_stay": 2, "stop_sell": true })).await.expect(200);
+    edit_doubles(&rig, "inn", 0, 2, json!({ "price": "95.00" })).await.expect(200);
     for sale in ["drop", "inn"] {
+        let goods = json!({ "sku": "tee;-s", "name": "Tee; -20%", "price": "5.00", "stock": 5 });
+        rig.put_sale(sale, json!({ "items": [goods] })).await.expect(200);
+    }
+    edit_doubles(&rig, "inn", 1, 3, json!({ "out_of_service": 1, "min_stay": 2, "stop_sell": true })).await.expect(200);
+    let beside_nights =
+        json!([{ "reason": "not sold by the night; import it from a file without dates", "rows": [12] }]);
+    for (sale, skipped) in [("drop", json!([])), ("inn", beside_nights)] {
         let (code, statement) = rig.run(&["export", "stock", "--sale", sale]).await;
         let again = rig.post(&format!("/v1/admin/sales/{sale}/import")).admin().body(statement).await.expect(200);
-        assert_eq!((code, &again["changes"], &again["skipped"]), (0, &json!([]), &json!([])));
+        assert_eq!((code, &again["changes"], &again["skipped"]), (0, &json!([]), &skipped));
     }
     rig.get("/v1/admin/sales/drop/export/orders").await.refused(401, "invalid_token");
     rig.finish().await;
