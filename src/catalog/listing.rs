@@ -1,8 +1,9 @@
-//! All sales at a glance, read from their rows alone: listing opens none of them.
+//! All sales at a glance, read from Postgres alone: listing opens none of them.
 
 use axum::extract::State;
 use indexmap::IndexMap;
 use jiff::Timestamp;
+use jiff_sqlx::ToSqlx;
 use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, types::Json};
 use utoipa::{IntoParams, ToSchema};
@@ -34,7 +35,7 @@ pub struct ListedSale {
     pub state: SaleState,
     pub opens_at: Option<Timestamp>,
     pub orders: i64,
-    /// Units that are on sale or only held.
+    /// Units that are on sale or only held. Rooms that went unsold on past nights are neither.
     pub unsold: i64,
 }
 
@@ -53,7 +54,6 @@ struct Row {
     paused: bool,
     orders: i64,
     unsold: i64,
-    any_available: bool,
 }
 
 impl Catalog {
@@ -61,15 +61,15 @@ impl Catalog {
     pub async fn list(&self, SaleFilter { q, page }: &SaleFilter) -> Result<SalePage> {
         q.as_ref().map_or(Ok(()), |q| check_text(q, 200)).map_err(|why| Refusal::invalid("q", why))?;
         let page = page.unwrap_or(0);
-        let query = "SELECT s.*, unsold > 0 AND EXISTS (SELECT FROM inventory WHERE sale = id AND reserved < total) AS any_available
-                     FROM (SELECT id, version, settings, paused, orders, unsold, loaded FROM sales
-                           WHERE $1 IS NULL OR strpos(lower(concat(settings ->> 'name', ' ', id COLLATE \"default\")), lower($1)) > 0
-                           ORDER BY loaded DESC, id LIMIT $2 + 1 OFFSET $2 * $3) s ORDER BY loaded DESC, id";
+        let query = "SELECT id, version, settings, paused, orders, unsold FROM sales
+                     WHERE $1 IS NULL OR strpos(lower(concat(settings ->> 'name', ' ', id COLLATE \"default\")), lower($1)) > 0
+                     ORDER BY loaded DESC, id LIMIT $2 + 1 OFFSET $2 * $3";
         let query = sqlx::query_as(query).bind(q.as_deref().map(str::trim)).bind(PAGE as i64).bind(i64::from(page));
         let rows: Vec<Row> = query.fetch_all(&self.stores.postgres).await?;
         let (next, now) = (page.checked_add(1).filter(|_| rows.len() > PAGE), self.stores.clock.now());
-        let sales = rows.into_iter().take(PAGE).map(|row| {
-            let Row { id, version, settings: Json(settings), paused, orders, unsold, any_available } = row;
+        let stock = self.stock_of(&rows, now).await?;
+        let sales = rows.into_iter().zip(stock).take(PAGE).map(|(row, (unsold, any_available))| {
+            let Row { id, version, settings: Json(settings), paused, orders, .. } = row;
             let sale = Sale {
                 id,
                 version,
@@ -90,6 +90,20 @@ impl Catalog {
             }
         });
         Ok(SalePage { sales: sales.collect(), next })
+    }
+
+    /// For each sale, the units that can still be sold, and whether any of them is on sale now.
+    async fn stock_of(&self, rows: &[Row], now: Timestamp) -> Result<Vec<(i64, bool)>> {
+        let (ids, todays, unsold): (Vec<_>, Vec<_>, Vec<_>) =
+            rows.iter().map(|row| (&row.id, row.settings.date_at(now).to_sqlx(), row.unsold)).collect();
+        // Goods stand before 2000.
+        let query = "SELECT greatest(unsold - lapsed, 0), unsold > lapsed AND EXISTS (SELECT FROM inventory
+                         WHERE sale = id AND reserved < total AND (night >= today OR night < '2000-01-01'))
+                     FROM unnest($1, $2, $3) WITH ORDINALITY AS listed (id, today, unsold, n), LATERAL (
+                         SELECT coalesce(sum(total - reserved), 0) AS lapsed FROM inventory
+                         WHERE sale = id AND night >= '2000-01-01' AND night < today) past
+                     ORDER BY n";
+        Ok(sqlx::query_as(query).bind(ids).bind(todays).bind(unsold).fetch_all(&self.stores.postgres).await?)
     }
 }
 

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::Catalog;
+use super::{Catalog, Lapsed};
 use crate::{
     domain::{Result, SaleId, Sku},
     ledger::counts,
@@ -24,7 +24,7 @@ pub struct Overview {
     pub unreconciled: Option<i64>,
 }
 
-/// For an item with nights, the counts are room-nights.
+/// For an item with nights, the counts are room-nights, without those that went unsold on past nights.
 #[derive(Serialize, ToSchema)]
 pub struct ItemOverview {
     pub sku: Sku,
@@ -40,7 +40,9 @@ impl Catalog {
     pub async fn overview(&self, id: &SaleId) -> Result<Overview> {
         let live = self.sales.get(id).await?;
         let unreconciled = live.check().await.ok().map(|levels| levels.map_or(0, |levels| levels.unreconciled));
-        let (sale, counts) = (live.current().await?, counts::items(&self.stores.postgres, id).await?);
+        let (sale, postgres, now) = (live.current().await?, &self.stores.postgres, self.stores.clock.now());
+        let (mut counts, lapsed) = (counts::items(postgres, id).await?, Lapsed::read(postgres, &sale, now).await?);
+        counts.iter_mut().for_each(|(sku, counts)| *counts = lapsed.off_item(sku, *counts));
         let items = sale.items.iter().map(|(sku, item)| {
             let counts = counts.get(sku).copied().unwrap_or_default();
             ItemOverview {
@@ -58,7 +60,7 @@ impl Catalog {
         Ok(Overview {
             id: id.clone(),
             version: sale.version,
-            state: sale.state(self.stores.clock.now(), available, unsold),
+            state: sale.state(now, available, unsold),
             paused: sale.paused,
             settings: sale.settings.clone(),
             items: items.collect(),

@@ -7,6 +7,7 @@ use tokio::time::timeout;
 
 use super::Monitor;
 use crate::{
+    catalog::Lapsed,
     checkout::{self, Outstanding},
     domain::{Result, SaleId, Sku},
     ledger::counts::{self, Counts},
@@ -71,12 +72,14 @@ impl Monitor {
             }
             None => counts::in_all(postgres, id).await?,
         };
+        let lapsed = Lapsed::read(postgres, sale, now).await?;
+        let stock = lapsed.off_sale(stock);
         let shown: Vec<_> = sale.items.iter().skip(items.start).take(items.len()).collect();
         let counts = counts::of_items(postgres, id, &shown.iter().map(|(sku, _)| *sku).collect::<Vec<_>>()).await?;
         let items = shown.into_iter().map(|(sku, item)| ItemPulse {
             sku: sku.clone(),
             name: item.name.clone(),
-            counts: counts.get(sku).copied().unwrap_or_default(),
+            counts: lapsed.off_item(sku, counts.get(sku).copied().unwrap_or_default()),
         });
         Ok(Pulse {
             state: sale.state(now, stock.available(), stock.unsold()),

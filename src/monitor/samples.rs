@@ -12,6 +12,7 @@ use sqlx::FromRow;
 
 use super::Monitor;
 use crate::{
+    catalog::Lapsed,
     domain::{Failure, Result, SaleId},
     platform::{Pace, Workers, patiently},
 };
@@ -91,7 +92,9 @@ impl Monitor {
 
     /// Every gateway writes the same second's row. Each knows only the lag that it has seen itself.
     async fn sample(&self, id: &SaleId, holds: i64, orders: i64) -> Result<bool> {
-        let (queue, Some(levels)) = self.in_redis(&*self.sales.get(id).await?).await? else { return Ok(false) };
+        let live = self.sales.get(id).await?;
+        let (queue, Some(levels)) = self.in_redis(&live).await? else { return Ok(false) };
+        let lapsed = Lapsed::read(&self.stores.postgres, &live.sale(), self.stores.clock.now()).await?;
         let reserves = queue.reserves.unwrap_or_default();
         sqlx::query(
             "INSERT INTO samples AS s
@@ -105,7 +108,7 @@ impl Monitor {
         .bind(id)
         .bind(self.stores.clock.now().to_sqlx())
         .bind(queue.waiting)
-        .bind(levels.available)
+        .bind((levels.available - lapsed.in_all()).max(0))
         .bind((levels.unsold - levels.available).max(0))
         .bind(holds)
         .bind(orders)

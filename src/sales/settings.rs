@@ -1,6 +1,6 @@
 //! A sale's settings, their defaults and their limits.
 
-use jiff::{Timestamp, tz::TimeZone};
+use jiff::{Timestamp, civil::Date, tz::TimeZone};
 use serde::{Deserialize, Serialize};
 use url::Url;
 use utoipa::ToSchema;
@@ -170,6 +170,11 @@ impl Admission {
 impl SaleSettings {
     pub fn zone(&self) -> Option<TimeZone> {
         TimeZone::get(self.timezone.as_deref()?).ok()
+    }
+
+    /// The day that it is where the sale is, or without a zone in UTC.
+    pub fn date_at(&self, moment: Timestamp) -> Date {
+        self.zone().unwrap_or(TimeZone::UTC).to_datetime(moment).date()
     }
 
     pub fn allows_origin(&self, origin: &str) -> bool {

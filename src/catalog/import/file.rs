@@ -1,6 +1,6 @@
 //! Turns a file into an edit of a sale, without any I/O.
 
-use jiff::{Timestamp, tz::TimeZone};
+use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -107,15 +107,14 @@ pub fn read(
     table.columns.keep(fields)?;
     required.iter().try_for_each(|field| table.columns.require(*field))?;
 
-    let zone = sale.settings.zone();
-    let day = |moment| zone.as_ref().unwrap_or(&TimeZone::UTC).to_datetime(moment).date();
+    let day = |moment| sale.settings.date_at(moment);
     let reading = Reading::new(&table, options, sale, progress)?;
     let items = match format {
         Format::Plain | Format::Woocommerce => {
             products::read(&reading, format, day(sale.settings.opens_at.unwrap_or(now).max(now)))?
         }
         Format::ShopifyProducts | Format::ShopifyInventory => shopify::read(&reading, format)?,
-        Format::Hotel if zone.is_none() => {
+        Format::Hotel if sale.settings.zone().is_none() => {
             return Err(Refusal::invalid("timezone", "the file has nights, so the sale needs one"));
         }
         Format::Hotel => hotel::read(&reading, day(now))?,

@@ -97,6 +97,36 @@ async fn a_limit_counts_rooms_and_staff_book_past_it() {
 }
 
 #[tokio::test]
+async fn rooms_that_went_unsold_on_past_nights_leave_the_totals() {
+    let rig = Rig::start().await;
+    open_hotel(&rig, "inn", 2, json!({ "timezone": "Pacific/Auckland" })).await;
+    let first = book(&rig, "inn", 0, 1, 1).await.expect(201);
+    rig.confirm("inn", first["id"].as_str().unwrap(), "first").await.expect(200);
+    // In Auckland the last night's day has begun.
+    let (eve, last, morning) = (night(&rig, 8), night(&rig, 9), night(&rig, 10));
+    rig.clock.advance(rig.clock.now().duration_until(format!("{eve}T15:00:00Z").parse().unwrap()));
+
+    let (console, id) = (&rig.app().console, "inn".parse().unwrap());
+    let shows = async |state: &str, [held, sold, available]: [i64; 3]| {
+        assert_eq!(rig.counts("inn", "double").await, [held, sold, available]);
+        let listed = rig.get("/v1/admin/sales").admin().await.expect(200)["sales"][0].take();
+        assert_eq!(listed["unsold"], held + available);
+        let pulse = console.monitor.pulse(&console.sales.get(&id).await.unwrap().sale(), 0..1).await.unwrap();
+        assert_eq!([pulse.stock.available(), pulse.items[0].counts.available()], [available; 2]);
+        assert_eq!([&rig.sale("inn").await["state"], &listed["state"], &json!(pulse.state)], [state; 3]);
+    };
+    shows("open", [0, 1, 2]).await;
+    let cart = json!([{ "sku": "double", "quantity": 2, "check_in": last, "check_out": morning }]);
+    let held = rig.reserve_cart(&rig.admit("inn"), "first", cart).await.expect(201);
+    shows("all_held", [2, 1, 0]).await;
+    let sampled = "SELECT count(*) FROM samples WHERE held = 2 AND available = 0";
+    crate::harness::eventually("a sample leaves them out", async || rig.number(sampled).await > 0).await;
+    rig.confirm("inn", held["id"].as_str().unwrap(), "last").await.expect(200);
+    shows("sold_out", [0, 3, 0]).await;
+    rig.finish().await;
+}
+
+#[tokio::test]
 async fn overlapping_stays_that_race_through_two_gateways_never_oversell_a_night() {
     let rig = Rig::with().gateways(2).start().await;
     open_hotel(&rig, "inn", 7, json!({})).await;
