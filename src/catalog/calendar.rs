@@ -1,6 +1,6 @@
 //! A hotel's nights as its staff see them: stock, price, rules and what is taken.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
 use axum::extract::State;
 use jiff::civil::Date;
@@ -53,22 +53,28 @@ pub struct CalendarNight {
 }
 
 impl Catalog {
-    pub async fn calendar(&self, id: &SaleId, DateRange { from, until }: DateRange) -> Result<Calendar> {
+    /// `room_types` counts in the sale's own order.
+    pub async fn calendar(
+        &self,
+        id: &SaleId,
+        DateRange { from, until }: DateRange,
+        room_types: Range<usize>,
+    ) -> Result<Calendar> {
         ensure_field(from < until, "until", "must be after `from`")?;
         let live = self.sales.get(id).await?;
         // Without Redis, the ledger's counts are still worth showing.
         _ = live.flush().await;
         let sale = live.current().await?;
         let cell = |sku: &Sku, date: &Date| Cell { sku: sku.clone(), night: Some(*date) };
-        let cells = sale
-            .room_types()
-            .flat_map(|(sku, _, nights)| nights.range(from..until).map(move |(date, _)| cell(sku, date)));
+        let shown_types = || sale.room_types().skip(room_types.start).take(room_types.len());
+        let cells =
+            shown_types().flat_map(|(sku, _, nights)| nights.range(from..until).map(move |(date, _)| cell(sku, date)));
         let cells: Vec<Cell> = cells.take(MAX_CELLS + 1).collect();
         let days = Stay { check_in: from, check_out: until }.night_count();
         ensure_field(cells.len() <= MAX_CELLS, "until", format_args!("{days} days have over {MAX_CELLS} nights"))?;
         let counts = counts::of_cells(&self.stores.postgres, id, cells.iter()).await?;
 
-        let items = sale.room_types().map(|(sku, item, nights)| {
+        let items = shown_types().map(|(sku, item, nights)| {
             let shown = |(date, night): (&Date, &Night)| {
                 let counts = counts.get(&cell(sku, date)).copied().unwrap_or_default();
                 let night = CalendarNight {
@@ -105,5 +111,5 @@ async fn read_calendar(
     Path(id): Path<SaleId>,
     Query(range): Query<DateRange>,
 ) -> Result<Json<Calendar>> {
-    catalog.calendar(&id, range).await.map(Json)
+    catalog.calendar(&id, range, 0..usize::MAX).await.map(Json)
 }

@@ -61,10 +61,10 @@ async fn calendar(
     let from = view.from.or_else(first_to_come).unwrap_or(today);
     let (range, first) =
         (DateRange { from, until: from.saturating_add(DAYS.days()) }, view.page as usize * ROOM_TYPES_IN_A_PAGE);
-    let rooms = console.catalog.calendar(&sale.id, range).await?.items;
-    let next = (rooms.len() > first + ROOM_TYPES_IN_A_PAGE).then(|| format!("?from={from}&page={}", view.page + 1));
+    let rooms = console.catalog.calendar(&sale.id, range, first..first + ROOM_TYPES_IN_A_PAGE).await?.items;
+    let next =
+        sale.room_types().nth(first + ROOM_TYPES_IN_A_PAGE).map(|_| format!("?from={from}&page={}", view.page + 1));
     let dates = Stay { check_in: from, check_out: range.until }.nights().collect();
-    let rooms = rooms.into_iter().skip(first).take(ROOM_TYPES_IN_A_PAGE).collect();
     html(&NightsPage { viewer, sale, range, earlier: from.saturating_sub(DAYS.days()), dates, rooms, next })
 }
 

@@ -95,3 +95,20 @@ async fn a_new_sale_names_the_field_at_fault_and_never_overwrites_another() {
     assert_eq!(ada.post("/new", &sound).await.expect(422)["field"], "id");
     rig.finish().await;
 }
+
+#[tokio::test]
+async fn the_calendar_reads_only_the_room_types_on_its_page() {
+    let rig = Rig::start().await;
+    let ada = Operator::admin(&rig).await;
+    // Two weeks of them all are more than one calendar may have.
+    let nights = json!([{ "from": "2127-06-01", "until": "2127-06-15", "stock": 1 }]);
+    let items: Vec<_> =
+        (0..7150).map(|i| json!({ "sku": format!("room-{i}"), "price": "1", "nights": nights })).collect();
+    rig.put_sale("inn", json!({ "currency": "EUR", "timezone": "UTC", "items": items })).await.expect(201);
+    for (page, rooms, has_next) in [(0, 100, true), (71, 50, false)] {
+        let shown = ada.page(&format!("/sales/inn/nights?page={page}")).await;
+        assert!(shown.contains(&format!("<small>room-{}</small>", page * 100)));
+        assert_eq!((shown.matches("<b>1</b>/1").count(), shown.contains("Next page")), (rooms * 14, has_next));
+    }
+    rig.finish().await;
+}
