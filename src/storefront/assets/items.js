@@ -8,11 +8,10 @@ export function mount(root) {
   const limit = element("small", { className: "soft" });
   const search = element("input", { type: "search", placeholder: "Search", ariaLabel: "Search the items", oninput: () => update(sale) });
   root.append(element("h2", {}, "Choose"), limit, search, list);
-  let sale, chosen;
+  let sale, chosen, long;
 
   function row(sku) {
     const name = element("span"), detail = element("small", { className: "soft" });
-    const long = (sale.limit_per_buyer ?? Infinity) > LONGEST_LIST;
     const field = long ? element("input", { type: "number", min: 0, inputMode: "numeric" }) : element("select");
     if (long) field.style.width = "5.5rem";
     field.id = `item-${rows.size}`;
@@ -22,6 +21,10 @@ export function mount(root) {
 
   function update(latest) {
     sale = latest;
+    // The limit may be lifted during the sale, and a list would then get an option for every unit in stock.
+    const wasLong = long;
+    long = (sale.limit_per_buyer ?? Infinity) > LONGEST_LIST;
+    if (long !== wasLong) rows.clear();
     chosen ??= new Map(kept("chosen") ?? (sale.items.length === 1 ? [[sale.items[0].sku, 1]] : []));
     limit.textContent = sale.limit_per_buyer ? `Up to ${number(sale.limit_per_buyer)} for each buyer` : "";
     search.hidden = sale.items.length <= LONGEST_LIST;

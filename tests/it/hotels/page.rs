@@ -32,3 +32,23 @@ async fn a_guest_chooses_dates_sees_their_price_and_reserves() {
     browser.finish().await;
     rig.finish().await;
 }
+
+#[tokio::test]
+async fn lifting_the_limit_turns_the_list_of_quantities_into_a_field() {
+    let (rig, browser) = tokio::join!(Rig::start(), Browser::start());
+    open_hotel(&rig, "inn", 5000, json!({ "limit_per_buyer": 2 })).await;
+    let link = format!("{}/sales/inn?check_in={}&check_out={}", rig.base, night(&rig, 0), night(&rig, 1));
+    browser.goto(&link).await.unwrap();
+    browser.sees("€90.00 for 1 night").await;
+    type_into(&browser, "item-0", 2).await;
+    let quantity =
+        async || browser.value("['type', 'value'].map((name) => document.getElementById('item-0')[name])").await;
+    assert_eq!(quantity().await, json!(["select-one", "2"]));
+
+    rig.put_sale("inn", json!({ "limit_per_buyer": 4000 })).await.expect(200);
+    browser.sees("Up to 4,000 for each buyer").await;
+    assert_eq!(quantity().await, json!(["number", "2"]));
+    browser.screenshot("hotel-without-a-list").await;
+    browser.finish().await;
+    rig.finish().await;
+}
