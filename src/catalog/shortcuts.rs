@@ -89,7 +89,7 @@ fn item_document(sku: &Sku, item: &Item, currency: Currency) -> ItemDocument {
     ItemDocument {
         name: item.name.clone(),
         price: Some(currency.format(item.price)),
-        stock: if let Supply::Goods { total } = item.supply { Some(total) } else { None },
+        stock: item.stock(),
         nights: item.nights().map(|nights| nights.iter().filter_map(night).collect()),
         ..ItemDocument::of(sku.clone())
     }

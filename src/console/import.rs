@@ -8,7 +8,7 @@ use utoipa_axum::router::OpenApiRouter;
 
 use super::{
     Console, Pages, Viewer, done, html,
-    sales::{self, TheSale, address},
+    sales::{TheSale, address},
     text,
 };
 use crate::{

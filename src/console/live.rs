@@ -14,7 +14,7 @@ use super::{
     Console, Pages, Viewer,
     chart::{Chart, Shape},
     html,
-    sales::{self, TheSale},
+    sales::TheSale,
     text,
 };
 use crate::{

@@ -10,7 +10,7 @@ use utoipa_axum::router::OpenApiRouter;
 
 use super::{
     Console, Form, Pages, Viewer, done, html,
-    sales::{self, TheSale, address},
+    sales::{TheSale, address},
     text,
 };
 use crate::{

@@ -59,10 +59,6 @@ pub fn address(sale: &SaleId, page: &str) -> String {
     format!("/console/sales/{sale}{page}")
 }
 
-pub fn title(sale: &Sale) -> &str {
-    sale.settings.name.as_deref().unwrap_or(sale.id.as_str())
-}
-
 #[derive(Template)]
 #[template(path = "console/sales.html")]
 struct SalesPage {

@@ -51,6 +51,12 @@ pub struct CartLine {
     pub stay: Option<Stay>,
 }
 
+impl CartLine {
+    pub fn total(&self) -> Money {
+        Money(self.price.0 * i64::from(self.quantity))
+    }
+}
+
 /// Lines at the prices that applied when the hold was taken. The journal and the ledger store it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -64,7 +70,7 @@ impl Cart {
 
     /// Pricing has already refused a cart whose total is past `Money::MAX`.
     pub fn total(&self) -> Money {
-        Money(self.0.iter().map(|line| line.price.0 * i64::from(line.quantity)).sum())
+        Money(self.0.iter().map(|line| line.total().0).sum())
     }
 
     /// The quantity taken from each cell, summed over the lines.

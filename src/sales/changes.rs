@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-use super::{Item, Night, Sale, Supply};
+use super::{Item, Night, Sale};
 use crate::domain::{Currency, Sku, Stay};
 
 /// One value that an edit changes. `null` stands for "not there".
@@ -87,7 +87,7 @@ type Member<T> = (&'static str, fn(&T, Currency) -> Value);
 const ITEM_MEMBERS: [Member<Item>; 4] = [
     ("name", |item, _| json!(item.name)),
     ("price", |item, currency| json!(currency.format(item.price))),
-    ("stock", |item, _| if let Supply::Goods { total } = item.supply { json!(total) } else { Value::Null }),
+    ("stock", |item, _| json!(item.stock())),
     ("stop_sell", |item, _| json!(item.stop_sell.then_some(true))),
 ];
 

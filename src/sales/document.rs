@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use super::{ItemDocument, Mode, Sale, SaleSettings, Supply, times};
 use crate::domain::{Refusal, SaleId, ensure_field, parse};
 
-const DEFAULT_LIMIT_PER_BUYER: u32 = 4;
+pub const DEFAULT_LIMIT_PER_BUYER: u32 = 4;
 const MAX_CELLS: usize = 2_000_000;
 const MAX_ROOM_TYPES: usize = 10_000;
 

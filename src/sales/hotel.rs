@@ -70,7 +70,7 @@ pub(super) async fn list(transaction: &mut PgConnection, sale: &Sale) -> Result<
         .collect();
     let nights = || sale.room_types().flat_map(|(_, item, nights)| nights.values().map(move |night| (item, night)));
     let hotel = settings.hotel.clone().unwrap_or_default();
-    let name = settings.name.as_deref().unwrap_or(sale.id.as_str());
+    let name = sale.title();
     let texts = [Some(name), hotel.address.as_deref(), hotel.description.as_deref()];
     sqlx::query(
         "INSERT INTO hotels (sale, name, address, name_words, words, position, currency, minor_units, timezone,

@@ -53,6 +53,11 @@ impl Sale {
 }
 
 impl Item {
+    /// The total of goods.
+    pub fn stock(&self) -> Option<u32> {
+        if let Supply::Goods { total } = self.supply { Some(total) } else { None }
+    }
+
     pub fn nights(&self) -> Option<&BTreeMap<Date, Night>> {
         match &self.supply {
             Supply::Goods { .. } => None,

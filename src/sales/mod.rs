@@ -22,7 +22,7 @@ use utoipa::ToSchema;
 
 pub use branding::Branding;
 pub use changes::Change;
-pub use document::{DocumentSchema, SaleDocument};
+pub use document::{DEFAULT_LIMIT_PER_BUYER, DocumentSchema, SaleDocument};
 pub use gate::{Gate, Mode, WhenClosed};
 pub use hotel::{Hotel, search_words};
 pub use items::{Item, ItemDocument, MAX_NAME_BYTES, MAX_STOCK, Supply};
@@ -74,6 +74,11 @@ impl SaleState {
 }
 
 impl Sale {
+    /// Its name or, without one, its id.
+    pub fn title(&self) -> &str {
+        self.settings.name.as_deref().unwrap_or(self.id.as_str())
+    }
+
     /// The state by the calendar alone: draft, scheduled, open or closed.
     pub fn phase(&self, now: Timestamp) -> SaleState {
         if self.settings.draft {

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::{Item, Supply};
+use super::Item;
 use crate::domain::{Currency, Money, Refusal, Sku};
 
 const NO_DECIMALS: [&str; 15] =
@@ -33,8 +33,7 @@ pub fn to_stripe(amount: Money, currency: Currency) -> Result<i64, String> {
 /// Refuses a price that Stripe cannot charge, so that no buyer is the first to find out.
 pub(super) fn check_prices(items: &IndexMap<Sku, Item>, currency: Currency) -> Result<(), Refusal> {
     for (sku, item) in items {
-        let nights = if let Supply::Nights(nights) = &item.supply { Some(nights.values()) } else { None };
-        for price in nights.into_iter().flatten().filter_map(|night| night.price).chain([item.price]) {
+        for price in item.nights().into_iter().flatten().filter_map(|(_, night)| night.price).chain([item.price]) {
             to_stripe(price, currency).map_err(|why| Refusal::invalid("items", format_args!("`{sku}`: {why}")))?;
         }
     }

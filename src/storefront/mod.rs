@@ -99,7 +99,7 @@ async fn page(
         door: door(&sale, arrival.return_to.as_deref()),
     };
     let page = Page {
-        title: sale.settings.name.as_deref().unwrap_or(id.as_str()),
+        title: sale.title(),
         theme: Theme::new(Some(&sale.settings.branding)),
         setup: Some(serde_json::to_string(&setup).map_err(Failure::permanent)?),
     };

@@ -66,15 +66,14 @@ async fn order_page(
         }
         receipt => receipt?,
     };
-    let settings = &receipt.sale.settings;
     let page = Page {
-        title: settings.name.as_deref().unwrap_or(sale.as_str()),
+        title: receipt.sale.title(),
         headline: match receipt.order.status {
             Status::Confirmed => "Your order is confirmed",
             Status::Refunded => "Your order was refunded",
             _ => "Your order is cancelled",
         },
-        theme: Theme::new(Some(&settings.branding)),
+        theme: Theme::new(Some(&receipt.sale.settings.branding)),
         order: Some(Order::new(&receipt)),
     };
     // The address is the key to the page.
@@ -88,7 +87,7 @@ impl Order {
         let line = |line: &CartLine| {
             let name = sale.items.get(&line.sku).and_then(|item| item.name.as_deref()).unwrap_or(line.sku.as_str());
             let stay = line.stay.map(|stay| format!(", {} to {}", stay.check_in, stay.check_out)).unwrap_or_default();
-            (format!("{} × {name}{stay}", line.quantity), money(Money(line.price.0 * i64::from(line.quantity))))
+            (format!("{} × {name}{stay}", line.quantity), money(line.total()))
         };
         let ordered = order.created_at.to_zoned(sale.settings.zone().unwrap_or(TimeZone::UTC));
         let ordered = ("ordered".to_owned(), ordered.strftime("%-d %B %Y, %H:%M %Z").to_string());

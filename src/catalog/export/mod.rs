@@ -77,9 +77,8 @@ impl Exports {
         let live = self.sales.get(id).await?;
         live.flush().await?;
         let (postgres, sale) = (self.postgres.clone(), live.current().await?);
-        let was_confirmed = |order: &Reservation| matches!(order.status, Status::Confirmed | Status::Refunded);
         Ok(match export {
-            Export::Orders => pages::<orders::Order>(postgres, sale, was_confirmed).boxed(),
+            Export::Orders => pages::<orders::Order>(postgres, sale, Reservation::is_order).boxed(),
             Export::Reservations => pages::<orders::Order>(postgres, sale, |_| true).boxed(),
             Export::Payments => pages::<payments::Payments>(postgres, sale, |_| true).boxed(),
             Export::Stock => stock::statement(postgres, sale).boxed(),

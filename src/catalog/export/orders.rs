@@ -6,7 +6,7 @@ use sqlx::{FromRow, types::Json};
 
 use super::{ByReservation, sheet::Sheet};
 use crate::{
-    domain::{Money, Result, Stay},
+    domain::{Result, Stay},
     ledger::Reservation,
     sales::Sale,
 };
@@ -54,7 +54,7 @@ impl ByReservation for Order {
             sheet.value(line.quantity);
             sheet.optional(line.stay.map(|stay| stay.check_in)).optional(line.stay.map(|stay| stay.check_out));
             sheet.value(currency.format(line.price));
-            sheet.value(currency.format(Money(line.price.0 * i64::from(line.quantity)))).value(currency.code());
+            sheet.value(currency.format(line.total())).value(currency.code());
             sheet.value(units * i64::from(order.status.is_live())).value(units * i64::from(order.is_sold()));
             sheet.text(order.payment_reference.as_deref());
             contact.iter().for_each(|value| _ = sheet.text(value.as_deref()));

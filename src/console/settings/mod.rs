@@ -13,14 +13,14 @@ use utoipa_axum::router::OpenApiRouter;
 use self::fields::{Kind, Shown};
 use super::{
     Console, Form, Pages, Viewer, done, html,
-    sales::{self, TheSale, address},
+    sales::{TheSale, address},
     text,
 };
 use crate::{
     catalog::EditOptions,
     domain::{Refusal, Result, SaleId, parse},
     http::Query,
-    sales::{Mode, Sale, SaleDocument, SaleSettings, Supply},
+    sales::{DEFAULT_LIMIT_PER_BUYER, Mode, Sale, SaleDocument, SaleSettings},
 };
 
 const ITEMS_IN_A_PAGE: usize = 100;
@@ -72,7 +72,7 @@ fn blank_rows() -> Vec<ItemRow> {
 }
 
 fn defaults(mode: Mode, viewer: &Viewer) -> Result<Shown> {
-    let settings: SaleSettings = parse::value(json!({ "limit_per_buyer": 4 }))?;
+    let settings: SaleSettings = parse::value(json!({ "limit_per_buyer": DEFAULT_LIMIT_PER_BUYER }))?;
     Ok(Shown::new(json!(settings), mode, &viewer.zone))
 }
 
@@ -86,7 +86,7 @@ async fn edit_page(viewer: Viewer, TheSale(sale): TheSale, Query(View { page, ..
         sku: sku.to_string(),
         name: item.name.clone().unwrap_or_default(),
         price: settings.currency.format(item.price),
-        stock: if let Supply::Goods { total } = item.supply { Some(total.to_string()) } else { None },
+        stock: item.stock().map(|total| total.to_string()),
     });
     let next = (sale.items.len() > first + ITEMS_IN_A_PAGE).then(|| format!("?page={}", page + 1));
     let (items, shown) = (rows.chain(blank_rows()).collect(), Shown::new(json!(settings), settings.mode, &viewer.zone));
