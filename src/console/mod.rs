@@ -8,7 +8,7 @@ mod accounts;
 mod assets;
 mod attention;
 mod booking;
-pub mod chart;
+mod chart;
 mod controls;
 mod cookies;
 mod guard;
@@ -24,7 +24,7 @@ mod settings;
 mod sign_in;
 mod sourcing;
 mod system;
-pub mod text;
+mod text;
 mod viewer;
 mod wrap_up;
 
@@ -33,7 +33,7 @@ use std::sync::Arc;
 use axum::middleware;
 use utoipa_axum::router::OpenApiRouter;
 
-pub use self::{
+use self::{
     pages::{Form, Pages, done, html, link},
     viewer::Viewer,
 };
@@ -70,15 +70,26 @@ pub struct Console {
 
 impl Console {
     pub fn routes(&self) -> OpenApiRouter {
-        let mut pages = OpenApiRouter::new();
-        pages = pages.merge(accounts::routes());
-        pages = pages.merge(sourcing::routes());
-        pages = pages.merge(sales::routes()).merge(settings::routes()).merge(nights::routes()).merge(import::routes());
-        pages = pages.merge(live::routes()).merge(controls::routes()).merge(wrap_up::routes());
-        pages = pages.merge(search::routes()).merge(reservation::routes()).merge(booking::routes());
-        pages = pages.merge(attention::routes()).merge(history::routes()).merge(system::routes());
-        pages = pages.merge(sign_in::routes());
-        pages = pages.merge(assets::routes());
+        let pages = [
+            sign_in::routes(),
+            assets::routes(),
+            accounts::routes(),
+            sales::routes(),
+            settings::routes(),
+            nights::routes(),
+            import::routes(),
+            live::routes(),
+            controls::routes(),
+            wrap_up::routes(),
+            search::routes(),
+            reservation::routes(),
+            booking::routes(),
+            sourcing::routes(),
+            attention::routes(),
+            history::routes(),
+            system::routes(),
+        ];
+        let pages = pages.into_iter().fold(OpenApiRouter::new(), OpenApiRouter::merge);
         pages.layer(middleware::from_fn_with_state(self.clone(), guard::guard)).with_state(self.clone())
     }
 }
