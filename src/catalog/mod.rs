@@ -5,7 +5,6 @@ mod edit;
 pub mod export;
 mod formulas;
 pub mod import;
-mod lapsed;
 mod listing;
 pub mod overbook;
 mod overview;
@@ -18,7 +17,6 @@ use utoipa_axum::router::OpenApiRouter;
 
 pub use calendar::{Calendar, CalendarNight, DateRange, RoomCalendar};
 pub use edit::{Applied, EditOptions, Source};
-pub use lapsed::Lapsed;
 pub use listing::{ListedSale, SaleFilter, SalePage};
 pub use overview::{ItemOverview, Overview};
 pub use progress::{Progress, Stage};

@@ -3,10 +3,10 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Catalog, Lapsed};
+use super::Catalog;
 use crate::{
     domain::{Result, SaleId, Sku},
-    ledger::counts,
+    ledger::Lapsed,
     sales::{SaleSettings, SaleState},
 };
 
@@ -41,8 +41,7 @@ impl Catalog {
         let live = self.sales.get(id).await?;
         let unreconciled = live.check().await.ok().map(|levels| levels.map_or(0, |levels| levels.unreconciled));
         let (sale, postgres, now) = (live.current().await?, &self.stores.postgres, self.stores.clock.now());
-        let (mut counts, lapsed) = (counts::items(postgres, id).await?, Lapsed::read(postgres, &sale, now).await?);
-        counts.iter_mut().for_each(|(sku, counts)| *counts = lapsed.off_item(sku, *counts));
+        let counts = Lapsed::items_without(postgres, &sale, now).await?;
         let items = sale.items.iter().map(|(sku, item)| {
             let counts = counts.get(sku).copied().unwrap_or_default();
             ItemOverview {

@@ -16,6 +16,7 @@ pub mod counts;
 pub mod deadlines;
 pub mod effects;
 pub mod head;
+mod lapsed;
 mod lease;
 mod record;
 mod reservation;
@@ -25,6 +26,7 @@ mod transition;
 mod write;
 
 pub use anonymise::anonymise;
+pub use lapsed::Lapsed;
 pub use lease::Lease;
 pub use record::{Recorded, record};
 pub use reservation::{Reservation, Status, Step};

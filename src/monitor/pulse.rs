@@ -7,10 +7,12 @@ use tokio::time::timeout;
 
 use super::Monitor;
 use crate::{
-    catalog::Lapsed,
     checkout::{self, Outstanding},
     domain::{Result, SaleId, Sku},
-    ledger::counts::{self, Counts},
+    ledger::{
+        Lapsed,
+        counts::{self, Counts},
+    },
     reconciler::{Levels, LiveSale},
     sales::{Sale, SaleState},
     waiting_room::QueueStatus,

@@ -12,8 +12,8 @@ use sqlx::FromRow;
 
 use super::Monitor;
 use crate::{
-    catalog::Lapsed,
     domain::{Failure, Result, SaleId},
+    ledger::Lapsed,
     platform::{Pace, Workers, patiently},
 };
 

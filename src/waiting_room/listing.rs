@@ -16,7 +16,7 @@ use super::{WaitingRoom, desk::Errand, draw::PublishedDraw, line::Line, store};
 use crate::{
     domain::{Currency, Failure, Result, SaleId, Sku},
     http::Path,
-    ledger::counts,
+    ledger::Lapsed,
     platform::patiently,
     sales::{Buyers, Mode, Payment, Sale, SaleState, Supply},
 };
@@ -75,7 +75,7 @@ impl WaitingRoom {
         if line.live.is_behind() {
             line.live.flush().await?;
         }
-        let counts = counts::items(postgres, &sale.id).await?;
+        let counts = Lapsed::items_without(postgres, sale, now).await?;
         let items = sale.items.iter().map(|(sku, item)| {
             let counts = counts.get(sku).copied().unwrap_or_default();
             PublicItem {

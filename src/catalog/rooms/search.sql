@@ -10,8 +10,10 @@ SELECT hotel.sale, hotel.name, address, currency, position[0] AS longitude, posi
        rank, n = $21 AS is_last_candidate, offer.*
 FROM (
     SELECT *, row_number() OVER () AS n FROM (
-        SELECT sale, name, address, currency, position, minor_units, skus, names, prices, lowest_prices, rank
-        FROM hotels, LATERAL (
+        SELECT sale, name, address, currency, position, minor_units, skus, names, prices, lowest_prices, rank,
+               first_night, today
+        -- `today` is that of the zone where a day ends last.
+        FROM hotels, CAST(($16::timestamptz - interval '12h') AT TIME ZONE 'UTC' AS date) AS today, LATERAL (
             SELECT CASE
                 WHEN $2::float8 IS NOT NULL THEN 12742 * asin(least(1, sqrt(
                     sin(radians(position[1] - $3::float8) / 2) ^ 2
@@ -28,26 +30,37 @@ FROM (
           AND ($13::float8 IS NULL OR $13 * minor_units / 10000 <= highest_price)
           AND most_rooms >= $12::int8
           AND ($15::text IS NULL OR currency = $15)
-          AND (opens_at IS NULL OR opens_at <= $16::timestamptz) AND (closes_at IS NULL OR $16 < closes_at)
-          AND last_night >= ($16 AT TIME ZONE 'UTC')::date - 1
+          AND (opens_at IS NULL OR opens_at <= $16) AND (closes_at IS NULL OR $16 < closes_at)
+          AND last_night >= today
           AND timezone <> ALL ($17::text[])
           AND ($18::float8 IS NULL OR (rank, sale) > ($18, $19::text))
         ORDER BY rank, sale
         LIMIT $21::int8
     ) candidates
 ) hotel LEFT JOIN LATERAL (
-    SELECT room.sku, room.name AS room_name, stay.available, coalesce(stay.total, room.lowest)::int8 AS total
+    SELECT room.sku, room.name AS room_name, stay.available, priced.total
     FROM unnest(skus, names, prices, lowest_prices) AS room (sku, name, price, lowest), LATERAL (
         SELECT count(*) AS nights, min(total - reserved) AS available, sum(coalesce(price, room.price)) AS total
         FROM inventory
         WHERE sale = hotel.sale AND sku = room.sku AND night >= $9 AND night < $10
           AND NOT stop_sell AND min_stay <= $11::int AND total - reserved >= $12::int8
-    ) stay
+    ) stay, LATERAL (
+        -- Without dates, the lowest price of a night to come. Mostly that is still the lowest of all.
+        SELECT CASE
+            WHEN $9 IS NOT NULL THEN stay.total
+            WHEN first_night >= today THEN room.lowest
+            ELSE coalesce(
+                (SELECT room.lowest FROM inventory WHERE sale = hotel.sale AND sku = room.sku AND night >= today
+                     AND coalesce(price, room.price) = room.lowest LIMIT 1),
+                (SELECT min(coalesce(price, room.price)) FROM inventory
+                 WHERE sale = hotel.sale AND sku = room.sku AND night >= today))
+        END::int8 AS total OFFSET 0
+    ) priced
     WHERE ($14 IS NULL OR room.lowest <= $14 * minor_units / 10000)
-      AND ($9 IS NULL OR stay.nights = $11)
-      AND ($13::float8 IS NULL OR coalesce(stay.total, room.lowest) >= $13 * $11 * minor_units / 10000)
-      AND ($14 IS NULL OR coalesce(stay.total, room.lowest) <= $14 * $11 * minor_units / 10000)
-    ORDER BY total, room.sku
+      AND ($9 IS NULL OR stay.nights = $11) AND priced.total IS NOT NULL
+      AND ($13::float8 IS NULL OR priced.total >= $13 * $11 * minor_units / 10000)
+      AND ($14 IS NULL OR priced.total <= $14 * $11 * minor_units / 10000)
+    ORDER BY priced.total, room.sku
     LIMIT 1
 ) offer ON true
 WHERE offer.sku IS NOT NULL OR n = $21

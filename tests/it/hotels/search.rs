@@ -122,3 +122,17 @@ async fn tonight_is_each_hotels_own() {
     }
     rig.finish().await;
 }
+
+#[tokio::test]
+async fn without_dates_the_price_is_of_a_night_to_come() {
+    let rig = Rig::start().await;
+    open_hotel(&rig, "inn", 2, json!({})).await;
+    edit_doubles(&rig, "inn", 0, 4, json!({ "price": "50.00" })).await.expect(200);
+    let price = async || rig.get("/v1/search").await.expect(200)["hotels"][0]["total"].take();
+    for (days, lowest) in [(0, "50.00"), (12, "50.00"), (4, "90.00")] {
+        rig.advance(days * 86_400);
+        assert_eq!(price().await, lowest);
+    }
+    assert!(found(&rig, "max_price=60").await.is_empty());
+    rig.finish().await;
+}

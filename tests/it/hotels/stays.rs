@@ -109,6 +109,12 @@ async fn rooms_that_went_unsold_on_past_nights_leave_the_totals() {
     let (console, id) = (&rig.app().console, "inn".parse().unwrap());
     let shows = async |state: &str, [held, sold, available]: [i64; 3]| {
         assert_eq!(rig.counts("inn", "double").await, [held, sold, available]);
+        let public = async || rig.get("/v1/sales/inn").await.expect(200);
+        crate::harness::eventually("buyers see the same", async || {
+            let public = public().await;
+            public["state"] == state && public["items"][0]["available"] == available
+        })
+        .await;
         let listed = rig.get("/v1/admin/sales").admin().await.expect(200)["sales"][0].take();
         assert_eq!(listed["unsold"], held + available);
         let pulse = console.monitor.pulse(&console.sales.get(&id).await.unwrap().sale(), 0..1).await.unwrap();

@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use jiff_sqlx::ToSqlx;
 use sqlx::PgPool;
 
+use super::counts::{self, Counts};
 use crate::{
     domain::{Result, Sku},
-    ledger::counts::Counts,
     sales::Sale,
 };
 
@@ -30,6 +30,13 @@ impl Lapsed {
                      WHERE sale = $1 AND night >= '2000-01-01' AND night < $2 GROUP BY sku";
         let rooms = sqlx::query_as::<_, (Sku, i64)>(query).bind(&sale.id).bind(today.to_sqlx());
         Ok(Self(rooms.fetch(postgres).try_collect().await?))
+    }
+
+    /// Each item's counts, without its lapsed rooms.
+    pub async fn items_without(postgres: &PgPool, sale: &Sale, now: Timestamp) -> Result<BTreeMap<Sku, Counts>> {
+        let (mut items, lapsed) = (counts::items(postgres, &sale.id).await?, Self::read(postgres, sale, now).await?);
+        items.iter_mut().for_each(|(sku, counts)| *counts = lapsed.off_item(sku, *counts));
+        Ok(items)
     }
 
     pub fn in_all(&self) -> i64 {
