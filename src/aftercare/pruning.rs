@@ -9,7 +9,7 @@ use super::Aftercare;
 use crate::{
     domain::Result,
     operators::{Actor, log::Deed},
-    platform::{Job, Next, Pace, Work, Workers, enqueue},
+    platform::{Job, Next, Pace, Work, Workers, enqueue, patiently},
 };
 
 pub const JOB: &str = "pruning";
@@ -67,7 +67,8 @@ impl Aftercare {
                 let keys: Vec<_> =
                     [CHARTS].into_iter().chain(automatic.then_some(HISTORY)).map(str::to_owned).collect();
                 let tomorrow = stores.clock.now() + SignedDuration::from_hours(24);
-                enqueue(&stores.postgres, JOB, &keys, tomorrow).await.map(|()| Pace::Rest)
+                patiently("planning to prune", enqueue(&stores.postgres, JOB, &keys, tomorrow)).await?;
+                Ok(Pace::Rest)
             }
         });
     }

@@ -32,7 +32,7 @@ use crate::{
     config::{Holds, Settings},
     domain::{Code, Place, ReservationId, Result, SaleId},
     ledger::{Reservation, effects::PAYMENT_JOB},
-    platform::{Batcher, Jobs, Lane, Registry, SagaRunner, Stores, Workers},
+    platform::{Batcher, Jobs, Lane, Registry, SagaRunner, Stores, Workers, patiently},
     reconciler::{LiveSale, LiveSales},
     reservations::Reservations,
     waiting_room::WaitingRoom,
@@ -93,7 +93,9 @@ impl Checkout {
             let slots = paced.unwrap_or(MAX_SLOTS).min(MAX_SLOTS);
             let lane = Lane { kind: PAYMENT_JOB.to_owned(), slots, backoff: saga::BACKOFF };
             let (watcher, rate) = (this.clone(), stripe.payments_per_second());
-            workers.every("payment backlog", Duration::from_secs(1), move || watcher.clone().report_backlog(rate));
+            workers.every("payment backlog", Duration::from_secs(1), move || {
+                patiently("measuring the backlog", watcher.clone().report_backlog(rate))
+            });
             jobs.work(lane, SagaRunner(saga::Payments { checkout: this.clone(), stripe }));
         }
         Ok(this)

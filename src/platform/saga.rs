@@ -38,6 +38,12 @@ pub trait Saga: Send + Sync + 'static {
     /// part. After an error it is loaded and run again, so an unknown outcome is simply an error.
     fn step(&self, state: Self::State) -> impl Future<Output = Result<Progress<Self::State>>> + Send;
 
+    /// A step that takes longer has failed. A saga whose calls queue for their turn can name no such
+    /// time, and limits its SQL itself.
+    fn longest_step(&self) -> Duration {
+        Duration::MAX
+    }
+
     /// Hears of each failure before its retry: the place to call for a person.
     fn stumbled(&self, stumble: Stumble<'_>) -> impl Future<Output = Result<()>> + Send;
 }
@@ -59,7 +65,7 @@ impl<S: Saga> Work for SagaRunner<S> {
         };
         loop {
             let step = S::step_name(&state);
-            match self.0.step(state).await {
+            match within(self.0.longest_step(), "the step", self.0.step(state)).await {
                 Ok(Progress::Moved(next)) => {
                     tracing::debug!(saga = job.key, from = step, to = S::step_name(&next), "a saga moved");
                     (state, job.failures) = (next, 0);

@@ -1,6 +1,6 @@
 //! Polls one property for one watch: remembers its peaks, and claims the rooms that are scarce.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
 use jiff_sqlx::ToSqlx;
@@ -85,6 +85,10 @@ impl Work for Poll {
             }
         }
         Ok(Next::At(now + SignedDuration::from_secs(rule.poll_seconds.into())))
+    }
+
+    fn longest_run(&self) -> Duration {
+        self.supplier.time_for(1)
     }
 }
 

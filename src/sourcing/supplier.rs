@@ -18,6 +18,7 @@ use super::{
 use crate::{
     config,
     domain::{Currency, Failure, Result, SupplierCode, WatchId, check_text, excerpt, parse},
+    platform::PATIENCE,
 };
 
 const MAX_ANSWER_BYTES: usize = 4 << 20;
@@ -166,6 +167,11 @@ impl Supplier {
 
     pub async fn read(&self, id: &str) -> Result<Reply<Application>> {
         self.send("read", self.request(Method::GET, &["applications", id])).await
+    }
+
+    /// How long work may take that makes so many calls, with its SQL and its edits of a sale.
+    pub fn time_for(&self, calls: u64) -> Duration {
+        Duration::from_secs(calls * u64::from(self.settings.timeout_seconds.get())) + 3 * PATIENCE
     }
 
     pub fn failure(&self, call: &str, why: impl std::fmt::Display) -> Failure {

@@ -1,12 +1,6 @@
 //! Forgets the peaks of stays that have begun, and notices bookings that no gateway can look after.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use jiff::tz::Offset;
 use jiff_sqlx::ToSqlx;
@@ -14,13 +8,14 @@ use jiff_sqlx::ToSqlx;
 use crate::{
     domain::Result,
     notify::attention::Matter,
-    platform::{Pace, Stores, Workers},
+    platform::{PATIENCE, Pace, Stores, Workers, within},
 };
 
 pub fn start(stores: &Stores, suppliers: Arc<[String]>, workers: &Workers) {
-    let (stores, first) = (stores.clone(), AtomicBool::new(true));
+    let (stores, mut first) = (stores.clone(), true);
     workers.every("sourcing upkeep", Duration::from_secs(600), move || {
-        run_once(stores.clone(), suppliers.clone(), first.swap(false, Ordering::Relaxed))
+        let run = run_once(stores.clone(), suppliers.clone(), std::mem::take(&mut first));
+        within(3 * PATIENCE, "the upkeep of sourcing", run)
     });
 }
 

@@ -11,7 +11,7 @@ use crate::{
     domain::{Code, EventType, Result, SaleId, ensure_field},
     notify::attention::Matter,
     operators::{Actor, log::Deed},
-    platform::{Backoff, Job, Next, Work, enqueue},
+    platform::{Backoff, Job, Next, PATIENCE, Work, enqueue},
 };
 
 pub const BACKOFF: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(5) };
@@ -42,6 +42,10 @@ impl Work for Router {
         }
         self.0.nudge();
         Ok(if until < last { Next::At(stores.clock.now()) } else { Next::Done })
+    }
+
+    fn longest_run(&self) -> Duration {
+        3 * PATIENCE
     }
 }
 

@@ -15,7 +15,7 @@ use crate::{
     domain::{Failure, Result, excerpt},
 };
 
-const TIMEOUT: Duration = Duration::from_secs(10);
+pub const TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_WAIT_SECONDS: u32 = 3600;
 
 #[derive(Clone)]

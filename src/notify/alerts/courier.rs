@@ -9,14 +9,14 @@ use uuid::Uuid;
 
 use super::{
     Stored,
-    chat::{Chat, Posted},
+    chat::{Chat, Posted, TIMEOUT},
     digest::digest,
 };
 use crate::{
     config::Settings,
     domain::{Failure, Result},
     notify::attention::Matter,
-    platform::{Backoff, Job, Jobs, Lane, Next, Pace, Stores, Work, Workers, enqueue, patiently},
+    platform::{Backoff, Job, Jobs, Lane, Next, PATIENCE, Pace, Stores, Work, Workers, enqueue, patiently},
 };
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -152,5 +152,9 @@ impl Work for Courier {
             }
             Err(cause) => self.stumbled(cause).await,
         }
+    }
+
+    fn longest_run(&self) -> Duration {
+        TIMEOUT + PATIENCE
     }
 }

@@ -24,8 +24,6 @@ use crate::{
 /// How long a dead gateway's jobs wait for another.
 const LEASE: Duration = Duration::from_secs(10);
 const RENEW_EVERY: Duration = Duration::from_secs(3);
-/// A run that hangs must not keep its job for ever.
-const LONGEST_RUN: Duration = Duration::from_secs(300);
 const LOCKED_PAUSE: Duration = Duration::from_millis(10);
 
 struct Runner<W> {
@@ -121,7 +119,7 @@ impl<W: Work> Runner<W> {
 }
 
 async fn run<W: Work>(work: Arc<W>, mut job: Job, lease: i64, backoff: Backoff, clock: Clock) -> Ended {
-    let outcome = match timeout(LONGEST_RUN, AssertUnwindSafe(work.run(&mut job)).catch_unwind()).await {
+    let outcome = match timeout(work.longest_run(), AssertUnwindSafe(work.run(&mut job)).catch_unwind()).await {
         Ok(Ok(outcome)) => outcome,
         Ok(Err(_)) => Err(Failure::permanent(anyhow!("it panicked"))),
         Err(_) => Err(Failure::transient(anyhow!("it ran for too long"))),

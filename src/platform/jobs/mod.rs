@@ -45,6 +45,12 @@ pub trait Work: Send + Sync + 'static {
     /// An error runs the job again after its lane's backoff, without end: to give up, answer `Done`.
     /// Shutdown may drop the future at any await.
     fn run(&self, job: &mut Job) -> impl Future<Output = Result<Next>> + Send;
+
+    /// A run that takes longer has failed. Work that others wait for should say less: it is how long
+    /// a connection that has gone silent keeps the job.
+    fn longest_run(&self) -> Duration {
+        Duration::from_secs(300)
+    }
 }
 
 /// How one kind of job is run.

@@ -4,7 +4,7 @@ mod cancel;
 mod resale;
 mod stages;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use sqlx::PgConnection;
@@ -67,6 +67,11 @@ impl Saga for Bookings {
             Step::Cancel => self.cancel(&booking, in_doubt).await,
             Step::Cancelled | Step::Failed => self.tidy(&booking).await,
         }
+    }
+
+    /// A step asks the supplier at most once, and tells it at most once.
+    fn longest_step(&self) -> Duration {
+        self.supplier.time_for(2)
     }
 
     async fn stumbled(&self, Stumble { key, step, failures, cause }: Stumble<'_>) -> Result<()> {

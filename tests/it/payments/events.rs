@@ -25,7 +25,7 @@ const HANGS: u16 = 0;
 
 /// One of the shop's endpoints.
 #[derive(Clone)]
-struct Endpoint {
+pub struct Endpoint {
     url: String,
     status: Arc<AtomicU16>,
     /// The events that came with a good signature, whatever was answered.
@@ -33,7 +33,7 @@ struct Endpoint {
 }
 
 impl Endpoint {
-    async fn answering(status: u16) -> Self {
+    pub async fn answering(status: u16) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}/", listener.local_addr().unwrap());
         let this = Self { url, status: Arc::new(status.into()), heard: Arc::default() };
@@ -55,11 +55,11 @@ impl Endpoint {
         this
     }
 
-    fn settings(&self, name: &str) -> String {
+    pub fn settings(&self, name: &str) -> String {
         format!("[webhooks.{name}]\nurl = '{}'\nsecret = 'whsec_{}'\n", self.url, STANDARD.encode(KEY))
     }
 
-    fn heard(&self) -> Vec<Value> {
+    pub fn heard(&self) -> Vec<Value> {
         let mut heard = self.heard.lock().clone();
         heard.sort_by_key(|event| event["seq"].as_i64());
         heard

@@ -8,6 +8,7 @@ mod export;
 mod page;
 mod races;
 mod refunds;
+pub mod stalls;
 
 use std::ops::Deref;
 

@@ -11,6 +11,7 @@ use rushgate::sandbox::{
 use serde_json::{Value, json};
 
 use super::{DAY, HOUR, Market, POLL, text};
+use crate::payments::stalls::{locking, never_given_up};
 
 const STAGES: [Operation; 4] = [Apply, Itinerary, Save, Complete];
 
@@ -184,5 +185,18 @@ async fn a_booking_that_is_resumed_inside_its_margin_is_not_completed() {
     market.pass(0).await;
     assert_eq!(market.statuses().await, ["cancelled", "failed"]);
     assert!(market.application(&market.latest().await).completed.is_none());
+    market.finish().await;
+}
+
+#[tokio::test]
+async fn a_step_or_a_poll_whose_sql_gets_no_answer_is_run_again() {
+    let market = Market::start(1, "timeout_seconds = 1").await;
+    market.list(1).await;
+    let locks = locking(&market, "LOCK booking_history, watched IN EXCLUSIVE MODE").await;
+    market.advance(8 * DAY);
+    assert_eq!(never_given_up(&market, &["WITH saved AS%", "UPDATE watched%"]).await, [""; 0]);
+    locks.rollback().await.unwrap();
+    market.retry().await;
+    assert_eq!(market.statuses().await, ["cancelled"]);
     market.finish().await;
 }

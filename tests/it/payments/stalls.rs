@@ -1,0 +1,68 @@
+//! Statements that get no answer. To a gateway, one that waits for a test's lock is the same as one
+//! on a connection that has gone silent, and a lock can single it out.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use rushgate::sandbox::provider::Provider;
+use serde_json::json;
+use sqlx::{Executor, Postgres, Transaction};
+use tokio::time::timeout;
+
+use super::{Shop, UNPACED, events::Endpoint};
+use crate::harness::{Rig, eventually, until};
+
+/// Twice the longest limit that is tested.
+const TOO_LONG: Duration = Duration::from_secs(28);
+
+/// Takes locks, and keeps them until the transaction ends.
+pub async fn locking(rig: &Rig, statements: &'static str) -> Transaction<'static, Postgres> {
+    let mut transaction = rig.postgres.begin().await.unwrap();
+    transaction.execute(statements).await.unwrap();
+    transaction
+}
+
+/// The connections that wait for a lock, in a statement that is `LIKE` this.
+pub async fn waiting(rig: &Rig, statement: &str) -> Vec<i32> {
+    let query = "SELECT pid FROM pg_stat_activity
+                 WHERE datname = current_database() AND wait_event_type = 'Lock' AND query LIKE $1";
+    sqlx::query_scalar(query).bind(statement).fetch_all(&rig.postgres).await.unwrap()
+}
+
+/// Waits until each statement meets a lock, and returns those that their gateway then does not give up.
+pub async fn never_given_up<'a>(rig: &Rig, statements: &[&'a str]) -> Vec<&'a str> {
+    let stays = async |statement: &'a str| {
+        let first = until(statement, async || waiting(rig, statement).await.pop()).await;
+        let gone = eventually("it is given up", async || !waiting(rig, statement).await.contains(&first));
+        timeout(TOO_LONG, gone).await.is_err().then_some(statement)
+    };
+    join_all(statements.iter().copied().map(stays)).await.into_iter().flatten().collect()
+}
+
+#[tokio::test]
+async fn background_work_gives_up_a_statement_that_gets_no_answer() {
+    let (endpoint, chat) = (Endpoint::answering(200).await, Provider::start(Default::default()).await.unwrap());
+    let settings = format!("{UNPACED}{}[alerts.slack]\nwebhook_url = '{}'", endpoint.settings("shop"), chat.url());
+    let mut shop = Shop::open_with(1, &settings, 1, json!({})).await;
+    let planned = "SELECT count(*) FROM jobs WHERE kind = 'pruning'";
+    eventually("pruning is planned", async || shop.number(planned).await == 1).await;
+    let rows =
+        "LOCK deliveries, peaks; SELECT FROM chats FOR UPDATE; SELECT FROM jobs WHERE kind = 'pruning' FOR UPDATE";
+    let mut locks = locking(&shop, rows).await;
+    // The last unit makes both an event and an alert, and a gateway does its upkeep as it starts.
+    shop.confirm("drop", &shop.shoe().await.1, "cash").await.expect(200);
+    shop.rig.add_gateway(&(shop.provider.settings() + &settings)).await;
+    locks.execute("LOCK payments").await.unwrap();
+
+    let statements = [
+        "INSERT INTO deliveries%",
+        "%FROM chats%FOR UPDATE",
+        "INSERT INTO jobs%",
+        "%DELETE FROM peaks%",
+        "%percentile_cont%",
+    ];
+    assert_eq!(never_given_up(&shop, &statements).await, [""; 0]);
+    locks.rollback().await.unwrap();
+    eventually("the shop hears of the order and of the last unit", async || endpoint.heard().len() >= 2).await;
+    shop.finish().await;
+}
