@@ -79,6 +79,11 @@ impl Account {
         payment.answer.is_none() && payment.step != Step::Revive && !self.hold.status.is_live()
     }
 
+    /// Whether the order stands and its money has yet to be taken.
+    pub fn is_capturing(&self) -> bool {
+        self.payments.iter().any(|payment| payment.step == Step::Capture)
+    }
+
     /// Starts a payment, or finds the one that the key started. A refusal starts nothing.
     pub fn claim(&mut self, claim: &Claim, over_limit: Option<Refusal>, now: Timestamp) -> Result<i32, Refusal> {
         // The buyer is about to be told that the hold has ended, so no payment may revive it later.

@@ -17,6 +17,7 @@ use super::{
 use crate::{
     domain::{BuyerId, Contact, IdempotencyKey, Money, Refusal, ReservationId, Result, SaleId, ensure_field},
     ledger::{Reservation, effects},
+    platform::patiently,
     sales::{self, Sale},
 };
 
@@ -79,7 +80,11 @@ impl Checkout {
         } else if payment.step == Step::Await {
             // The buyer may be back from the bank, ahead of the webhook.
             let stores = &self.0.stores;
-            effects::wake_payments(&stores.postgres, &sale.id, &[place], stores.clock.now()).await?;
+            patiently(
+                "waking a payment",
+                effects::wake_payments(&stores.postgres, &sale.id, &[place], stores.clock.now()),
+            )
+            .await?;
             self.0.jobs.nudge(effects::PAYMENT_JOB);
             account = self.wait(&desk, &payment, READ_EVERY, |now| now.answer.is_some()).await?;
         } else if !payment.has_news() {

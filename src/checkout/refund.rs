@@ -6,19 +6,16 @@ use jiff::Timestamp;
 use jiff_sqlx::ToSqlx;
 use serde::Deserialize;
 use sqlx::{FromRow, PgExecutor};
+use tokio::time::Instant;
 use utoipa::ToSchema;
 
-use super::{
-    Checkout,
-    payment::{Payment, Step},
-    store,
-};
+use super::{Checkout, payment::Payment, store};
 use crate::{
     domain::{Code, Currency, IdempotencyKey, Money, Place, Refusal, ReservationId, Result, SaleId, ensure_field},
     ledger::{self, Action, Reservation, Target, effects},
     operators::{Actor, log::Deed},
-    platform::PATIENCE,
-    sales::to_stripe,
+    platform::{PATIENCE, patiently},
+    sales::{Sale, to_stripe},
 };
 
 const MAX_REFUNDS: usize = 100;
@@ -69,20 +66,33 @@ impl Checkout {
         request: &RefundRequest,
         key: Option<&IdempotencyKey>,
     ) -> Result<Reservation> {
-        let (desk, stores, place) = (self.desk(sale).await?, &self.0.stores, id.place());
-        let currency = desk.live.sale().settings.currency;
-        let capturing = |payment: &Payment| payment.step == Step::Capture;
+        let desk = self.desk(sale).await?;
         // An order is confirmed a moment before it is captured.
-        let patience = tokio::time::Instant::now() + PATIENCE / 2;
-        while desk.account(id).await?.payments.iter().any(capturing) && tokio::time::Instant::now() < patience {
+        let patience = Instant::now() + PATIENCE / 2;
+        while desk.account(id).await?.is_capturing() && Instant::now() < patience {
             tokio::time::sleep(Duration::from_millis(25)).await;
         }
+        let order = patiently("the refund", self.record_refund(by, &desk.live.sale(), id, request, key)).await?;
+        self.0.jobs.nudge(effects::PAYMENT_JOB);
+        // So that the stock is on sale by the time of the answer. If this fails, the next sweep does it.
+        _ = desk.live.check().await;
+        Ok(order)
+    }
 
-        let (mut transaction, now) = (stores.postgres.begin().await?, stores.clock.now());
+    async fn record_refund(
+        &self,
+        by: &Actor,
+        sale: &Sale,
+        id: ReservationId,
+        request: &RefundRequest,
+        key: Option<&IdempotencyKey>,
+    ) -> Result<Reservation> {
+        let (sale, currency, place) = (&sale.id, sale.settings.currency, id.place());
+        let (mut transaction, now) = (self.0.stores.postgres.begin().await?, self.0.stores.clock.now());
         ledger::head::lock(&mut transaction, sale).await?;
         let account = store::accounts(&mut *transaction, sale, &[place]).await?.remove(&place);
         let account = account.ok_or_else(Reservation::not_found)?;
-        if account.payments.iter().any(capturing) {
+        if account.is_capturing() {
             return Err(Code::RequestInProgress
                 .because("the payment has yet to be captured; try again shortly")
                 .into());
@@ -100,7 +110,7 @@ impl Checkout {
         let cause = format!("{} {} was refunded", currency.format(amount), currency.code());
         let action = Action::Refund { amount, last, restock: request.restock, cause };
         let answers = ledger::apply(&mut transaction, sale, now, &[(Target::Id(id), action)]).await?;
-        let refunded = answers.into_iter().next().ok_or_else(Reservation::not_found)??;
+        let order = answers.into_iter().next().ok_or_else(Reservation::not_found)??;
         sqlx::query(
             "INSERT INTO refunds (sale, place, number, created_at, amount, restock, idempotency_key, status, due_at)
              VALUES ($1, $2, $3, $4, $5, $6, $7, CASE WHEN $8 THEN 'pending' ELSE 'succeeded' END, CASE WHEN $8 THEN $4 END)",
@@ -115,19 +125,14 @@ impl Checkout {
         .bind(moves_money)
         .execute(&mut *transaction)
         .await?;
-        let so_far = Money(earlier.iter().filter(|refund| refund.stands()).map(|refund| refund.amount.0).sum());
+        let so_far = refunded(&earlier);
         let deed = Deed::new("refunded an order").in_sale(sale).to(id);
         let deed = deed.changed("refunded", currency.format(so_far), currency.format(Money(so_far.0 + amount.0)));
-        let deed = deed.changed("status", account.hold.status, refunded.status);
-        deed.changed("restocked", account.hold.restocked, refunded.restocked)
-            .record(&mut *transaction, by, now)
-            .await?;
+        let deed = deed.changed("status", account.hold.status, order.status);
+        deed.changed("restocked", account.hold.restocked, order.restocked).record(&mut *transaction, by, now).await?;
         effects::wake_payments(&mut *transaction, sale, moves_money.then_some(place).as_slice(), now).await?;
         transaction.commit().await?;
-        self.0.jobs.nudge(effects::PAYMENT_JOB);
-        // So that the stock is on sale by the time of the answer. If this fails, the next sweep does it.
-        _ = desk.live.check().await;
-        Ok(refunded)
+        Ok(order)
     }
 }
 

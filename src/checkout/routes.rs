@@ -15,6 +15,7 @@ use crate::{
     domain::{ReservationId, Result, SaleId},
     http::{self, Json, Path},
     operators::Actor,
+    platform::patiently,
     reservations::{AdminView, View},
 };
 
@@ -101,7 +102,7 @@ async fn refund(
 async fn read_payments(State(this): State<Checkout>, Path((sale, id)): Named) -> Result<Response> {
     let statement = this.statement(&sale, id).await?;
     let (row, sale) = this.0.reservations.find(&sale, id).await?;
-    let reservation = this.0.reservations.admin_view(&row, &sale).await?;
+    let reservation = patiently("reading a contact", this.0.reservations.admin_view(&row, &sale)).await?;
     Ok(Json(ReservationStatement { reservation, statement }).into_response())
 }
 
@@ -110,5 +111,6 @@ async fn read_payments(State(this): State<Checkout>, Path((sale, id)): Named) ->
     params(("Stripe-Signature" = String, Header)), responses((status = 200)))]
 async fn stripe_webhook(State(this): State<Checkout>, headers: HeaderMap, body: Body) -> Result<()> {
     let signature = headers.get("stripe-signature").and_then(|value| value.to_str().ok()).unwrap_or_default();
-    this.hear(signature, &http::bytes_body(body, WEBHOOK_BYTES).await?).await
+    let body = http::bytes_body(body, WEBHOOK_BYTES).await?;
+    patiently("an event from Stripe", this.hear(signature, &body)).await
 }

@@ -14,6 +14,7 @@ use super::{
 use crate::{
     domain::{Contact, Money, ReservationId, Result, SaleId},
     ledger::{Reservation, contacts},
+    platform::patiently,
     sales::Sale,
 };
 
@@ -64,15 +65,18 @@ impl Checkout {
         let ((order, sale), postgres, place) =
             (self.0.reservations.find(sale, id).await?, &self.0.stores.postgres, id.place());
         order.reference.as_ref().ok_or_else(Reservation::not_found)?;
-        let contact = contacts::at(postgres, &sale.id, &[place]).await?.remove(&place).unwrap_or_default();
-        let refunded = refunded(&refunds(postgres, &sale.id, place).await?);
-        Ok(Receipt { sale, order, contact, refunded })
+        patiently("reading a receipt", async {
+            let contact = contacts::at(postgres, &sale.id, &[place]).await?.remove(&place).unwrap_or_default();
+            let refunded = refunded(&refunds(postgres, &sale.id, place).await?);
+            Ok(Receipt { sale, order, contact, refunded })
+        })
+        .await
     }
 
     pub async fn statement(&self, sale: &SaleId, id: ReservationId) -> Result<Statement> {
         let desk = self.desk(sale).await?;
         let (account, currency) = (desk.account(id).await?, desk.live.sale().settings.currency);
-        let refunds = refunds(&self.0.stores.postgres, sale, id.place()).await?;
+        let refunds = patiently("reading refunds", refunds(&self.0.stores.postgres, sale, id.place())).await?;
         let refunded = currency.format(refunded(&refunds));
         let payments = account.payments.into_iter().map(|payment| PaymentLine {
             created_at: payment.created_at,

@@ -9,8 +9,8 @@ use serde_json::json;
 use sqlx::{Executor, Postgres, Transaction};
 use tokio::time::timeout;
 
-use super::{Shop, UNPACED, events::Endpoint};
-use crate::harness::{Rig, eventually, until};
+use super::{CHALLENGES, Shop, UNPACED, card, checkout, events::Endpoint};
+use crate::harness::{Request, Rig, eventually, until};
 
 /// Twice the longest limit that is tested.
 const TOO_LONG: Duration = Duration::from_secs(28);
@@ -64,5 +64,36 @@ async fn background_work_gives_up_a_statement_that_gets_no_answer() {
     assert_eq!(never_given_up(&shop, &statements).await, [""; 0]);
     locks.rollback().await.unwrap();
     eventually("the shop hears of the order and of the last unit", async || endpoint.heard().len() >= 2).await;
+    shop.finish().await;
+}
+
+#[tokio::test]
+async fn a_request_whose_sql_gets_no_answer_is_told_to_try_again() {
+    let shop = Shop::open(2).await;
+    let (order, challenged) = (shop.order().await, shop.shoe().await);
+    let receipt = shop.statement(&order).await["order_url"].as_str().unwrap().replace(&shop.base, "");
+    shop.pay(&challenged, "key", CHALLENGES).await.expect(202);
+    shop.idle().await;
+    assert!(shop.authenticate(&challenged, true));
+    let authorised = shop.webhooks().pop().unwrap();
+    let refund = || shop.refund(&order, json!({ "restock": false, "amount": "1.00" }));
+
+    let locks = locking(&shop, "LOCK refunds; SELECT FROM jobs WHERE kind = 'payment' FOR UPDATE").await;
+    let requests = [
+        refund(),
+        shop.get(&Shop::admin_path(&order, "/payments")).admin(),
+        shop.get(&receipt),
+        checkout(&shop, &challenged, "key", card(CHALLENGES)),
+    ];
+    let status = async |request: Request| timeout(TOO_LONG, request).await.ok().map(|reply| reply.status);
+    let webhook = timeout(TOO_LONG, shop.provider.send_webhook(&shop.base, &authorised));
+    let (statuses, webhook) = tokio::join!(join_all(requests.map(status)), webhook);
+    assert_eq!((statuses, webhook.ok().map(Result::unwrap)), (vec![Some(503); 4], Some(503)));
+
+    locks.rollback().await.unwrap();
+    assert_eq!(refund().await.expect(200)["refunded"], "1.00");
+    shop.deliver(&[authorised]).await;
+    shop.settle().await;
+    assert_eq!(shop.status(&challenged).await, "confirmed");
     shop.finish().await;
 }
