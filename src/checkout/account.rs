@@ -15,6 +15,8 @@ use crate::{
 const MAX_DECLINES: usize = 3;
 /// Attempts that are not declines, such as abandoned 3-D Secure checks, cost provider calls too.
 const MAX_ATTEMPTS: usize = 10;
+/// The `reason` of a payment whose order the shop has heard of already, and must not hear of again.
+const CONFIRMED_BY_SELLER: &str = "confirmed_by_seller";
 
 #[derive(Clone, Debug)]
 pub struct Account {
@@ -76,12 +78,14 @@ impl Account {
 
     /// Whether the hold has ended under a payment that has no answer yet.
     pub fn is_orphaned(&self, payment: &Payment) -> bool {
-        payment.answer.is_none() && payment.step != Step::Revive && !self.hold.status.is_live()
+        let ended = !self.hold.status.is_live() && !self.is_confirmed_by(payment);
+        ended && payment.answer.is_none() && payment.step != Step::Revive
     }
 
     /// Whether the order stands and its money has yet to be taken.
     pub fn is_capturing(&self) -> bool {
-        self.payments.iter().any(|payment| payment.step == Step::Capture)
+        let about_to = |payment: &Payment| payment.answer.is_none() && self.is_confirmed_by(payment);
+        self.payments.iter().any(|payment| payment.step == Step::Capture || about_to(payment))
     }
 
     /// Starts a payment, or finds the one that the key started. A refusal starts nothing.
@@ -153,7 +157,9 @@ impl Account {
             (Step::Void, Finding::Captured) => payment.step = Step::Repay,
             (Step::Void | Step::Repay, Finding::Released) => payment.step = Step::Done,
             (Step::Capture, Finding::Captured) => {
-                self.act(Action::Captured, now)?;
+                if payment.reason.as_deref() != Some(CONFIRMED_BY_SELLER) {
+                    self.act(Action::Captured, now)?;
+                }
                 payment.step = Step::Done;
             }
             (Step::Capture, Finding::Failed { reason }) => {
@@ -168,9 +174,9 @@ impl Account {
             (_, Finding::Waiting { client_secret }) if live => {
                 (payment.step, payment.client_secret) = (Step::Await, client_secret);
             }
-            // An operator may have confirmed the order by this very payment's id.
-            (_, Finding::Authorised) if live || self.is_confirmed_by(&payment_reference) => {
+            (_, Finding::Authorised) if live || self.is_confirmed_by(&payment) => {
                 self.act(Action::Authorised { payment_reference }, now)?;
+                payment.reason = (!live).then(|| CONFIRMED_BY_SELLER.to_owned());
                 (payment.step, payment.answer, payment.client_secret) = (Step::Capture, Some(Answer::Confirmed), None);
             }
             // A hold that someone cancelled stays cancelled.
@@ -199,8 +205,11 @@ impl Account {
         Ok(())
     }
 
-    fn is_confirmed_by(&self, intent: &str) -> bool {
-        self.hold.status == Status::Confirmed && self.hold.payment_reference.as_deref() == Some(intent)
+    /// The seller may confirm an order by a payment's own id, ahead of its saga.
+    fn is_confirmed_by(&self, payment: &Payment) -> bool {
+        self.hold.status == Status::Confirmed
+            && payment.intent.is_some()
+            && self.hold.payment_reference == payment.intent
     }
 
     fn act(&mut self, action: Action, now: Timestamp) -> Result<(), Refusal> {

@@ -74,7 +74,7 @@ pub struct Payment {
     pub intent: Option<String>,
     pub client_secret: Option<String>,
     pub answer: Option<Answer>,
-    /// The provider's code for a decline or a failure.
+    /// Mostly the provider's code for a decline or a failure.
     pub reason: Option<String>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,

@@ -184,3 +184,22 @@ async fn payments_that_race_their_deadlines_and_other_buyers_each_end_one_way() 
     }
     shop.finish().await;
 }
+
+#[tokio::test]
+async fn an_order_that_the_seller_confirms_by_its_payments_id_is_captured_and_announced_once() {
+    let shop = Shop::open(1).await;
+    let hold = shop.shoe().await;
+    let authorised = shop.stall(Operation::Confirm, Fault::StallsAfter);
+    drop(shop.begin(&hold, PAYS));
+    authorised.reached().await;
+    shop.confirm("drop", &hold.1, &shop.intents(&hold)[0].id).await.expect(200);
+    let refund = shop.refund(&hold, json!({ "restock": false, "amount": "1.00" })).into_future();
+    let (asked, refund) = tokio::join!(checkout(&shop, &hold, "key", card(PAYS)).into_future(), refund);
+    asked.expect(202);
+    refund.refused(409, "request_in_progress");
+    authorised.open();
+    shop.pay(&hold, "key", PAYS).await.expect(200);
+    shop.settle().await;
+    assert_eq!((shop.statuses(&hold), shop.events(&hold).await), (vec!["succeeded"], vec!["confirmed".into()]));
+    shop.finish().await;
+}
