@@ -92,8 +92,10 @@ impl Saga for Payments {
 
     /// An outage stalls every payment, so it gets one entry for each step and not for each buyer.
     async fn stumbled(&self, Stumble { key, step, failures, cause }: Stumble<'_>) -> Result<()> {
-        let due = if cause.code() == Code::Unavailable { FAILURES_BEFORE_ALERT } else { 1 };
-        let Some((sale, place)) = effects::payment_job_subject(key).filter(|_| failures == due) else { return Ok(()) };
+        let first = if cause.code() == Code::Unavailable { FAILURES_BEFORE_ALERT } else { 1 };
+        // More than once, since the cause can change, and a failure can go unheard while Postgres is away.
+        let due = failures >= first && failures.is_power_of_two();
+        let Some((sale, place)) = effects::payment_job_subject(key).filter(|_| due) else { return Ok(()) };
         let account = self.checkout.desk(&sale).await?.reads.call(place).await?;
         let latest = account.map(|account| account.hold.id.to_string()).unwrap_or_default();
         let detail = format!("Payments are failing at `{step}` and are being retried. The latest is {latest}: {cause}");

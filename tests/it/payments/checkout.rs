@@ -267,3 +267,22 @@ async fn a_buyer_may_leave_a_challenge_for_another_card() {
     assert_eq!(shop.statuses(&hold), ["canceled", "succeeded"]);
     shop.finish().await;
 }
+
+#[tokio::test]
+async fn a_lasting_failure_that_follows_a_passing_one_calls_a_person() {
+    let shop = Shop::open(1).await;
+    let hold = shop.shoe().await;
+    shop.pay(&hold, "key", CHALLENGES).await.expect(202);
+    shop.idle().await;
+    shop.plan(Operation::Read, Fault::RateLimited);
+    // As under the key of another account.
+    let intents = shop.provider.books(|books| std::mem::take(&mut books.intents));
+    for _ in 0..3 {
+        shop.advance(31);
+        shop.idle().await;
+    }
+    assert_eq!(shop.attention().await, ["payments_stalled"]);
+    shop.provider.books(|books| books.intents = intents);
+    assert!(shop.authenticate(&hold, true));
+    shop.finish().await;
+}
