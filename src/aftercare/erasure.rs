@@ -12,6 +12,7 @@ use crate::{
     ledger::{self, Reservation, head, rows},
     operators::{Actor, log::Deed},
     platform::{Job, Next, Work, enqueue},
+    webhooks,
 };
 
 pub const JOB: &str = "erasure";
@@ -50,10 +51,7 @@ impl Aftercare {
             return Err(Code::RequestInProgress.because("the sale's numbers are not final yet").into());
         }
         let (mut transaction, now) = (self.stores.postgres.begin().await?, self.stores.clock.now());
-        let unsent =
-            "SELECT EXISTS (SELECT FROM deliveries WHERE sale = $1 AND status <> 'delivered' AND status = 'pending')
-                          OR EXISTS (SELECT FROM feeds WHERE sale = $1 AND routed_seq < last_seq)";
-        if sqlx::query_scalar(unsent).bind(sale).fetch_one(&mut *transaction).await? {
+        if webhooks::are_under_way(&mut *transaction, sale, now).await? {
             let why = "some events have yet to reach the shop, and would arrive without their buyers";
             return Err(Code::RequestInProgress.because(why).into());
         }

@@ -12,6 +12,7 @@ use anyhow::anyhow;
 use jiff::{SignedDuration, Timestamp};
 use jiff_sqlx::ToSqlx;
 use reqwest::{Client, StatusCode, header};
+use sqlx::{PgConnection, PgExecutor};
 
 use super::{EventKey, Webhooks, feed::Documents};
 use crate::{
@@ -30,6 +31,16 @@ const ATTEMPTS_BEFORE_ALERT: i32 = 5;
 /// not spin on an endpoint that refuses at once.
 const FAILURES_BEFORE_PAUSE: u32 = 100;
 const PAUSE: Duration = Duration::from_secs(2);
+
+/// Whether some of a sale's events may yet be sent. Nobody tries or gives up the deliveries of an
+/// endpoint that has left the settings, so one that is past its last try does not count.
+pub async fn are_under_way(postgres: impl PgExecutor<'_>, sale: &SaleId, now: Timestamp) -> Result<bool> {
+    // The first test of the status is the one that the index knows.
+    let query = "SELECT EXISTS (SELECT FROM feeds WHERE sale = $1 AND routed_seq < last_seq) OR EXISTS (
+                     SELECT FROM deliveries WHERE sale = $1 AND status <> 'delivered' AND status = 'pending' AND queued_at > $2)";
+    let oldest = now - GIVE_UP_AFTER - BACKOFF.longest;
+    Ok(sqlx::query_scalar(query).bind(sale).bind(oldest.to_sqlx()).fetch_one(postgres).await?)
+}
 
 #[derive(Clone)]
 pub struct Courier(Arc<Shared>);
@@ -138,7 +149,7 @@ impl Batch for Receipts {
 impl Receipts {
     async fn alert(
         &self,
-        transaction: &mut sqlx::PgConnection,
+        transaction: &mut PgConnection,
         (sale, status, attempts): (&SaleId, &str, i32),
         error: &str,
         now: Timestamp,

@@ -11,7 +11,10 @@ use indexmap::IndexMap;
 use reqwest::{Client, redirect};
 use utoipa_axum::router::OpenApiRouter;
 
-pub use self::feed::{Delivery, Event, EventFilter, EventPage, Listed};
+pub use self::{
+    delivery::are_under_way,
+    feed::{Delivery, Event, EventFilter, EventPage, Listed},
+};
 use crate::{
     config::{self, Settings},
     domain::{EventType, SaleId},

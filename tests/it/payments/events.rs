@@ -152,3 +152,19 @@ async fn an_endpoint_that_hangs_slows_no_other_and_a_feed_reader_misses_nothing(
     assert!(dead.heard().len() < 100);
     shop.rig.finish().await;
 }
+
+#[tokio::test]
+async fn an_endpoint_that_was_removed_does_not_hold_up_erasure_for_good() {
+    let endpoint = Endpoint::answering(500).await;
+    let mut shop = Shop::open_with(1, &format!("{UNPACED}{}", endpoint.settings("shop")), 2, json!({})).await;
+    shop.order().await;
+    shop.post("/v1/admin/sales/drop/close").admin().await.expect(200);
+    shop.rig.stop_gateway(0).await;
+    shop.rig.add_gateway("").await;
+    shop.advance(71 * 3600);
+    let refusal = shop.post("/v1/admin/sales/drop/erase").admin().await.refused(409, "request_in_progress");
+    assert!(refusal.to_string().contains("yet to reach the shop"), "{refusal}");
+    shop.advance(6 * 3600);
+    shop.post("/v1/admin/sales/drop/erase").admin().await.expect(202);
+    shop.finish().await;
+}
