@@ -1,11 +1,26 @@
 //! Webhooks, browsers, second tabs and deadlines, in every order.
 
-use futures_util::future::join_all;
+use futures_util::future::{join_all, select};
 use rushgate::sandbox::provider::{Fault, Operation};
 use serde_json::json;
 
-use super::{CHALLENGES, PAYS, Shop, UNPACED, card, checkout, outcome};
+use super::{
+    CHALLENGES, PAYS, Shop, UNPACED, card, checkout, outcome,
+    stalls::{locking, waiting},
+};
 use crate::harness::eventually;
+
+const THE_SALE: &str = "SELECT FROM sales FOR NO KEY UPDATE";
+
+impl Shop {
+    fn reads(&self) -> usize {
+        self.provider.calls().iter().filter(|call| call.operation == Operation::Read).count()
+    }
+
+    async fn until_in_line(&self, writers: usize) {
+        eventually("the writers wait in line", async || waiting(self, "%").await.len() >= writers).await;
+    }
+}
 
 #[tokio::test]
 async fn every_order_of_webhook_and_browser_return_gives_one_order_capture_and_event() {
@@ -31,6 +46,17 @@ async fn every_order_of_webhook_and_browser_return_gives_one_order_capture_and_e
                 'W' => shop.deliver(&authorised).await,
                 'F' => shop.deliver(&failed).await,
                 'B' => browser().await,
+                // The browser comes to the other gateway while the webhook's run is at the provider.
+                _ if shop.status(&hold).await == "paying" => {
+                    let read = shop.stall(Operation::Read, Fault::StallsAfter);
+                    shop.deliver(&authorised).await;
+                    read.reached().await;
+                    let reads = shop.reads();
+                    checkout(shop.on(1), &hold, "key", card(CHALLENGES)).await.expect(202);
+                    assert_eq!(shop.reads(), reads, "{order}: a second run began");
+                    read.open();
+                    browser().await;
+                }
                 _ => tokio::join!(shop.deliver(&authorised), browser()).0,
             }
             shop.idle().await;
@@ -102,6 +128,46 @@ async fn many_tabs_and_retries_over_two_gateways_make_one_charge() {
     assert!(replies.iter().all(|reply| matches!(reply.code(), "" | "request_in_progress" | "already_confirmed")));
     shop.settle().await;
     assert_eq!(shop.statuses(&hold), ["succeeded"]);
+    shop.finish().await;
+}
+
+#[tokio::test]
+async fn of_two_keys_that_reach_the_ledger_together_one_pays_and_the_other_is_told_so() {
+    let shop = Shop::open_with(2, UNPACED, 1, json!({})).await;
+    let hold = shop.shoe().await;
+    let create = shop.stall(Operation::Create, Fault::StallsBefore);
+    let lock = locking(&shop, THE_SALE).await;
+    let tab = |i, key| tokio::spawn(checkout(shop.on(i), &hold, key, card(PAYS)).into_future());
+    let tabs = select(tab(0, "a"), tab(1, "b"));
+    shop.until_in_line(2).await;
+    lock.rollback().await.unwrap();
+
+    let (loser, winner) = tabs.await.factor_first();
+    loser.unwrap().refused(409, "request_in_progress");
+    create.open();
+    assert!(matches!(winner.await.unwrap().status, 200 | 202));
+    shop.settle().await;
+    assert_eq!(shop.statuses(&hold), ["succeeded"]);
+    shop.finish().await;
+}
+
+#[tokio::test]
+async fn an_authorisation_that_reaches_the_ledger_just_behind_a_cancel_is_voided() {
+    let shop = Shop::open(1).await;
+    let hold = shop.shoe().await;
+    let authorised = shop.stall(Operation::Confirm, Fault::StallsAfter);
+    drop(shop.begin(&hold, PAYS));
+    authorised.reached().await;
+    let lock = locking(&shop, THE_SALE).await;
+    let cancel = tokio::spawn(shop.post(&Shop::admin_path(&hold, "/cancel")).admin().into_future());
+    shop.until_in_line(1).await;
+    authorised.open();
+    shop.until_in_line(2).await;
+    lock.rollback().await.unwrap();
+
+    cancel.await.unwrap().expect(200);
+    shop.settle().await;
+    assert_eq!((shop.statuses(&hold), shop.attention().await), (vec!["canceled"], vec![]));
     shop.finish().await;
 }
 
