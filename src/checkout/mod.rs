@@ -26,7 +26,6 @@ pub use self::{
     pay::{CheckoutRequest, Paid},
     refund::RefundRequest,
     statement::{PaymentLine, Receipt, RefundLine, Statement},
-    store::{IntentOwner, find_intent},
 };
 use crate::{
     config::{Holds, Settings},
@@ -64,7 +63,7 @@ struct Shared {
 struct Desk {
     live: Arc<LiveSale>,
     till: Batcher<till::Till>,
-    reads: Batcher<till::Reads>,
+    reads: Batcher<store::Reads>,
 }
 
 impl Checkout {
@@ -122,7 +121,7 @@ impl Checkout {
         let live = sales.get(sale).await?;
         Ok(desks.get_or_insert(sale, || Desk {
             till: Batcher::spawn(till::Till { stores: stores.clone(), live: live.clone() }),
-            reads: Batcher::spawn(till::Reads { postgres: stores.postgres.clone(), sale: sale.clone() }),
+            reads: Batcher::spawn(store::Reads { postgres: stores.postgres.clone(), sale: sale.clone() }),
             live,
         }))
     }

@@ -8,6 +8,7 @@ use super::{account::Account, payment::Payment};
 use crate::{
     domain::{Failure, Place, ReservationId, Result, SaleId},
     ledger::Reservation,
+    platform::Batch,
 };
 
 impl FromRow<'_, PgRow> for Account {
@@ -30,6 +31,24 @@ pub async fn accounts(
                  LATERAL (SELECT * FROM reservations WHERE sale = $1 AND place = wanted.place LIMIT 1) r";
     let found: Vec<Account> = sqlx::query_as(query).bind(sale).bind(places).fetch_all(postgres).await?;
     Ok(found.into_iter().map(|account| (account.hold.id.place(), account)).collect())
+}
+
+/// Reads accounts without the sale's lock.
+pub struct Reads {
+    pub postgres: PgPool,
+    pub sale: SaleId,
+}
+
+impl Batch for Reads {
+    type Item = Place;
+    type Output = Option<Account>;
+    const NAME: &'static str = "read_payments";
+    const MAX_ITEMS: usize = 1024;
+
+    async fn run(&mut self, places: Vec<Place>) -> Result<Vec<Option<Account>>> {
+        let accounts = accounts(&self.postgres, &self.sale, &places).await?;
+        Ok(places.iter().map(|place| accounts.get(place).cloned()).collect())
+    }
 }
 
 /// Claims the idempotency keys of new payments. Under the sale's lock none can be taken.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
-use sqlx::{PgConnection, PgPool};
+use sqlx::PgConnection;
 
 use super::{
     account::{Account, Claim, Finding},
@@ -206,22 +206,4 @@ fn matter(payment: &Payment, finding: &Finding) -> Option<(&'static str, String,
         ),
         _ => return None,
     })
-}
-
-/// Reads accounts without the sale's lock.
-pub struct Reads {
-    pub postgres: PgPool,
-    pub sale: SaleId,
-}
-
-impl Batch for Reads {
-    type Item = Place;
-    type Output = Option<Account>;
-    const NAME: &'static str = "read_payments";
-    const MAX_ITEMS: usize = 1024;
-
-    async fn run(&mut self, places: Vec<Place>) -> Result<Vec<Option<Account>>> {
-        let accounts = store::accounts(&self.postgres, &self.sale, &places).await?;
-        Ok(places.iter().map(|place| accounts.get(place).cloned()).collect())
-    }
 }

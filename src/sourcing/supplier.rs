@@ -1,5 +1,5 @@
 //! The HTTP supplier adapter. It makes one call at a time and never retries: what to do about an
-//! unknown outcome is the saga's business. `docs/suppliers.md` has the protocol.
+//! unknown outcome is the saga's business. `docs/supplier-adapters.md` has the protocol.
 
 use std::{collections::HashSet, time::Duration};
 

@@ -50,13 +50,12 @@ pub struct List<T> {
     pub has_more: bool,
 }
 
-/// Stripe's error object.
+/// Stripe's error object, without its message: that may quote an e-mail address or a key.
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Objection {
     pub r#type: Option<String>,
     pub code: Option<String>,
     pub decline_code: Option<String>,
-    pub message: Option<String>,
 }
 
 impl Objection {
@@ -73,7 +72,6 @@ impl Objection {
         .to_owned()
     }
 
-    /// The code alone. The message may quote an e-mail address or a key.
     pub fn name(&self) -> &str {
         self.code.as_deref().or(self.r#type.as_deref()).unwrap_or("no reason given")
     }

@@ -13,7 +13,7 @@ pub use courier::start;
 use crate::domain::{Result, SaleId, excerpt};
 
 /// How long [`Alert::send_unless_recent`] keeps quiet.
-pub const QUIET_FOR: SignedDuration = SignedDuration::from_mins(5);
+const QUIET_FOR: SignedDuration = SignedDuration::from_mins(5);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Alert<'a> {
@@ -30,7 +30,7 @@ impl Alert<'_> {
         self.store(postgres, now, None).await
     }
 
-    /// For a condition that lasts or comes back: one alert for its topic and sale in [`QUIET_FOR`].
+    /// For a condition that lasts or comes back: one alert for its topic and sale in five minutes.
     pub async fn send_unless_recent(self, postgres: impl PgExecutor<'_>, now: Timestamp) -> Result<()> {
         self.store(postgres, now, Some(now - QUIET_FOR)).await
     }

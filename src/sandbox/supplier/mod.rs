@@ -1,5 +1,5 @@
-//! A stand-in supplier on a loopback port. It speaks the protocol of `docs/suppliers.md` and can be
-//! made to fail, so that tests and `rushgate dev` run the real adapter.
+//! A stand-in supplier on a loopback port. It speaks the protocol of `docs/supplier-adapters.md` and can
+//! be made to fail, so that tests and `rushgate dev` run the real adapter.
 
 mod books;
 mod demo;
