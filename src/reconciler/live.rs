@@ -15,6 +15,7 @@ use super::{
     Levels,
     pair::Pair,
     rounds::{Need, Rounds},
+    stretching::Stretching,
 };
 use crate::{
     config::Holds,
@@ -39,7 +40,7 @@ pub(super) struct Shared {
     pub open: Arc<Registry<LiveSale>>,
     holds: Holds,
     existing: Batcher<Existing>,
-    opening: Arc<Registry<tokio::sync::Mutex<()>>>,
+    opening: Arc<Registry<tokio::sync::Mutex<Stretching>>>,
     gathering: Arc<AtomicU32>,
 }
 
@@ -69,11 +70,12 @@ impl LiveSales {
             return Err(sales::not_found(id).into());
         }
         let gate = opening.get_or_insert(id, Default::default);
-        let _alone = patiently("opening a sale", async { Ok(gate.lock().await) }).await?;
+        let limit = patiently("opening a sale", async { Ok(gate.lock().await) }).await?;
         if let Some(live) = open.get(id) {
             return Ok(live);
         }
-        let sale = sales::store::load(&stores.postgres, id).await?.ok_or_else(|| sales::not_found(id))?;
+        let sale = limit.within("reading the sale", sales::store::load(&stores.postgres, id)).await?;
+        let sale = sale.ok_or_else(|| sales::not_found(id))?;
         let pair = Arc::new(Pair::new(stores.clone(), *holds, sale));
         Ok(open.get_or_insert(id, || LiveSale {
             id: id.clone(),

@@ -7,6 +7,7 @@ mod pair;
 mod reload;
 mod rounds;
 mod seal;
+mod stretching;
 mod sweep;
 
 pub use live::{LiveSale, LiveSales};

@@ -2,29 +2,25 @@
 
 use std::{
     collections::VecDeque,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicU32, Ordering},
-    },
-    time::{Duration, Instant},
+    sync::{Arc, atomic::AtomicBool},
+    time::Instant,
 };
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 
+use super::stretching::Stretching;
 use crate::{
     config::Holds,
     domain::{Entry, Head, Result, SaleId},
     notify::alerts::Alert,
-    platform::{Stores, uninterrupted, within},
+    platform::{Stores, uninterrupted},
     sales::{self, Sale},
     stock::{Known, Stock},
 };
 
 const RECORDED_ENTRIES_KEPT: usize = 256;
 const OWN_HOLDS_KEPT: usize = 8000;
-/// Enough to load a sale of a million holds.
-const FIRST_LIMIT_SECONDS: u32 = 10;
 
 pub(super) struct Pair {
     pub id: SaleId,
@@ -36,7 +32,7 @@ pub(super) struct Pair {
     /// Whether this gateway is loading or unloading the sale.
     pub mending: AtomicBool,
     refreshing: tokio::sync::Mutex<()>,
-    limit_seconds: AtomicU32,
+    pub limit: Stretching,
 }
 
 #[derive(Default)]
@@ -97,16 +93,8 @@ impl Pair {
             learnt: Mutex::default(),
             mending: AtomicBool::default(),
             refreshing: tokio::sync::Mutex::default(),
-            limit_seconds: FIRST_LIMIT_SECONDS.into(),
+            limit: Stretching::default(),
         }
-    }
-
-    /// For work that grows with the sale, and that nobody else does meanwhile. A dead connection
-    /// cannot stall it for good, and the limit doubles each time, so no sale is too large for it.
-    pub async fn unless_stuck<T>(&self, what: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let seconds = self.limit_seconds.load(Ordering::Relaxed);
-        let ended = within(Duration::from_secs(seconds.into()), what, async { Ok(work.await) }).await;
-        ended.inspect_err(|_| self.limit_seconds.store(seconds.saturating_mul(2), Ordering::Relaxed))?
     }
 
     /// In the background and at best effort: the sale must not wait for an alert, or fail with one.
@@ -137,7 +125,7 @@ impl Pair {
             let before = pair.definition.load_full();
             if before.version == seen {
                 let sale =
-                    pair.unless_stuck("reading the sale", sales::store::load(&pair.stores.postgres, &pair.id)).await?;
+                    pair.limit.within("reading the sale", sales::store::load(&pair.stores.postgres, &pair.id)).await?;
                 // Whatever its version: a ledger restored from a backup goes back.
                 pair.definition.compare_and_swap(&before, Arc::new(sale.ok_or_else(|| sales::not_found(&pair.id))?));
             }

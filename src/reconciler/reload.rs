@@ -32,7 +32,7 @@ impl Pair {
             let mended = async {
                 let taken = patiently("taking a lease", Lease::take(&pair.stores.postgres, &pair.id)).await?;
                 let Some(lease) = taken else { return Ok(()) };
-                let mended = pair.unless_stuck("the load", pair.mend(&lease, wanted)).await;
+                let mended = pair.limit.within("the load", pair.mend(&lease, wanted)).await;
                 lease.release().await;
                 mended
             };

@@ -137,3 +137,17 @@ async fn the_token_secret_is_rotated_during_a_sale() {
     accepts.reserve(&new, "shoe", 1).await.expect(201);
     rig.finish().await;
 }
+
+#[tokio::test]
+async fn a_gateway_gives_up_a_first_reading_of_a_sale_that_stalls() {
+    let mut rig = Rig::start().await;
+    rig.open_sale("drop", 5, json!({})).await;
+    let mut stall = rig.postgres.begin().await.unwrap();
+    sqlx::query("LOCK items").execute(&mut *stall).await.unwrap();
+    let fresh = rig.add_gateway("").await;
+    let join = tokio::time::timeout(std::time::Duration::from_secs(60), fresh.post("/v1/sales/drop/queue"));
+    join.await.expect("it waits for good").refused(503, "unavailable");
+    stall.rollback().await.unwrap();
+    fresh.post("/v1/sales/drop/queue").await.expect(200);
+    rig.finish().await;
+}
