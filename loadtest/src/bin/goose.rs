@@ -3,7 +3,7 @@
 //!
 //! ```sh
 //! ADMIN_KEY=$(cat .rushgate/admin_key) cargo run --release -p rushgate-loadtest --features goose --bin goose -- \
-//!     --host http://127.0.0.1:8080 --users 300 --startup-time 3s --run-time 20s
+//!     --host http://127.0.0.1:8080 --users 300 --increase-time 3s --run-time 20s
 //! ```
 
 use std::{
@@ -91,7 +91,7 @@ async fn main() -> anyhow::Result<()> {
     let sale = Arc::new(Sale {
         id: format!("goose-{}", jiff::Timestamp::now().as_millisecond()),
         admin_key: std::env::var("ADMIN_KEY").context("set ADMIN_KEY to the gateway's admin key")?,
-        stock: std::env::var("STOCK").map_or(Ok(1000), |stock| stock.parse()).context("STOCK must be a number")?,
+        stock: std::env::var("STOCK").map_or(Ok(400), |stock| stock.parse()).context("STOCK must be a number")?,
         bought: AtomicU64::new(0),
     });
     let transaction = |creates: bool| {
