@@ -48,6 +48,28 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     }
 }
 
+/// The parameters of `console_ledger.sql`.
+pub struct Ledger<'a> {
+    pub rows: u32,
+    pub live: u32,
+    /// SQL for the SKU of reservation number `n`.
+    pub sku: &'a str,
+    pub others: u32,
+    pub samples: u32,
+    pub changes: u32,
+}
+
+impl Ledger<'_> {
+    pub async fn fill(self, bench: &Bench) -> anyhow::Result<()> {
+        let Self { rows, live, sku, others, samples, changes } = self;
+        let numbers =
+            [(":rows", rows), (":live", live), (":others", others), (":samples", samples), (":changes", changes)];
+        let fill = include_str!("console_ledger.sql").replace(":sku", sku);
+        let fill = numbers.iter().fold(fill, |fill, (name, number)| fill.replace(name, &number.to_string()));
+        Ok(sqlx::raw_sql(AssertSqlSafe(fill)).execute(&bench.ledger).await.map(drop)?)
+    }
+}
+
 struct Operator {
     client: Client,
     base: String,
@@ -99,10 +121,9 @@ impl Operator {
 async fn pages(bench: &Bench, rows: u32) -> anyhow::Result<()> {
     let server = bench.gateway("").await?;
     server.put_sale("bench", &hot_sale()).await?;
-    let fill = include_str!("console_ledger.sql")
-        .replace(":rows", &rows.to_string())
-        .replace(":live", &LIVE_HOLDS.to_string());
-    sqlx::raw_sql(AssertSqlSafe(fill)).execute(&bench.ledger).await?;
+    Ledger { rows, live: LIVE_HOLDS, sku: "'hot'", others: 5000, samples: 86_400, changes: 100_000 }
+        .fill(bench)
+        .await?;
     sqlx::query("VACUUM ANALYZE").execute(&bench.ledger).await?;
     let order = "SELECT place, id, reference FROM reservations WHERE sale = 'bench' AND place = $1";
     let (place, id, reference): (i64, ReservationId, String) =

@@ -24,7 +24,7 @@ pub struct Arguments {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-enum Kind {
+pub enum Kind {
     Goods,
     Hotel,
     Shopify,
@@ -32,7 +32,7 @@ enum Kind {
 }
 
 /// With another `edition`, every quantity differs.
-fn file(kind: Kind, rows: usize, edition: usize) -> anyhow::Result<Vec<u8>> {
+pub fn file(kind: Kind, rows: usize, edition: usize) -> anyhow::Result<Vec<u8>> {
     let nights: Vec<_> = (0..NIGHTS).map(night).collect();
     let mut text = String::from(match kind {
         Kind::Goods | Kind::GoodsXlsx => "sku,name,price,stock\n",
@@ -92,7 +92,8 @@ pub async fn run(Arguments { kinds, rows }: Arguments) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn timed<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<(f64, T)> {
+/// Seconds, and the outcome.
+pub async fn timed<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<(f64, T)> {
     let began = Instant::now();
     work.await.map(|outcome| (began.elapsed().as_secs_f64(), outcome))
 }

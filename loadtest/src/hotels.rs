@@ -20,8 +20,8 @@ use crate::{
     },
 };
 
-/// As in `hotels.sql`.
 const NIGHTS: usize = 500;
+/// As in `hotels.sql`.
 const FESTIVAL: usize = 100;
 const TOWNS: usize = 200;
 const FIRST_BOOKINGS: usize = 100;
@@ -51,6 +51,13 @@ pub fn night(number: usize) -> Date {
     TimeZone::UTC.to_datetime(Timestamp::now()).date() + (1 + number as i64).days()
 }
 
+/// The ledger must have no items yet.
+pub async fn make_hotels(bench: &Bench, hotels: usize, nights: usize) -> anyhow::Result<()> {
+    let make =
+        include_str!("hotels.sql").replace("$hotels", &hotels.to_string()).replace("$nights", &nights.to_string());
+    Ok(bench.ledger.execute(AssertSqlSafe(make)).await.map(drop)?)
+}
+
 fn dates(first: usize, nights: usize) -> String {
     format!("check_in={}&check_out={}", night(first), night(first + nights))
 }
@@ -64,7 +71,7 @@ pub async fn run(Arguments { hotels, seconds, data, prepare }: Arguments) -> any
     let bench = Bench::start_on(data.as_deref()).await?;
     if bench.number("SELECT count(*) FROM hotels").await? == 0 {
         eprintln!("making {hotels} hotels, which takes a minute or two");
-        bench.ledger.execute(AssertSqlSafe(include_str!("hotels.sql").replace("$hotels", &hotels.to_string()))).await?;
+        make_hotels(&bench, hotels, NIGHTS).await?;
         bench.ledger.execute("VACUUM ANALYZE").await?;
     }
     // An earlier run's Redis is gone, and with it the hotels that it had loaded.

@@ -1,4 +1,4 @@
--- $hotels hotels in 200 towns, each with 5 room types on 500 nights from tomorrow. Prices vary by hotel,
+-- $hotels hotels in 200 towns, each with 5 room types on $nights nights from tomorrow. Prices vary by hotel,
 -- room type, season and weekday. One night in eight has one room or none, and night 100 is a
 -- festival on which only one hotel in fifty has a room.
 SELECT setseed(0.7);
@@ -21,7 +21,7 @@ INSERT INTO inventory (sale, sku, night, total, price)
 SELECT sale, sku, current_date + 1 + day,
        CASE WHEN day = 100 AND right(sale, 2) NOT IN ('00', '50') THEN 0 ELSE floor(random() * 16) END,
        price + 100 * round(15 + 15 * sin(day / 58.0))::int + CASE WHEN day % 7 < 2 THEN 2000 ELSE 0 END
-FROM items, generate_series(0, 499) AS day
+FROM items, generate_series(0, $nights - 1) AS day
 -- The order in which rushgate itself writes a hotel.
 ORDER BY sale, day, position;
 
@@ -38,7 +38,7 @@ INSERT INTO hotels (sale, name, address, name_words, words, position, currency, 
                     first_night, last_night, skus, names, prices, lowest_prices, highest_price, most_rooms)
 SELECT id, name, address, strip(to_tsvector('simple', name)),
        strip(to_tsvector('simple', concat_ws(' ', name, address, description))), point(longitude, latitude),
-       'EUR', 100, 'Europe/Berlin', current_date + 1, current_date + 500, skus, names, prices, lowest_prices, highest, most
+       'EUR', 100, 'Europe/Berlin', current_date + 1, current_date + $nights, skus, names, prices, lowest_prices, highest, most
 FROM plan JOIN (
     SELECT sale AS id, array_agg(sku ORDER BY position) AS skus, array_agg(name ORDER BY position) AS names,
            array_agg(price ORDER BY position) AS prices, array_agg(lowest ORDER BY position) AS lowest_prices,

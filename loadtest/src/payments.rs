@@ -18,7 +18,7 @@ use tokio::{net::TcpListener, time::sleep};
 use crate::{
     compare::{ONE_HOT, count_holds, hot_sale, measure, sale_id},
     harness::{
-        ACKNOWLEDGE_LEDGER, Bench, Requests, Server, median, own_cpu_seconds,
+        ACKNOWLEDGE_LEDGER, Bench, Requests, Server, WEBHOOK_SECRET, median, own_cpu_seconds,
         wrk::{self, Load},
     },
 };
@@ -96,22 +96,28 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// The TOML for a shop that pays through `provider` without a limit, and a count of the events that it has heard.
+/// With no `events` named, it hears all.
+pub async fn shop_settings(provider: &Provider, events: &[&str]) -> anyhow::Result<(String, Arc<AtomicUsize>)> {
+    let (listener, events_heard) = (TcpListener::bind("127.0.0.1:0").await?, Arc::new(AtomicUsize::new(0)));
+    let settings = format!(
+        "webhooks.shop = {{ url = 'http://{}', secret = '{WEBHOOK_SECRET}', events = {events:?} }}\n\
+         {}requests_per_second = 0\nrequests_per_second_per_endpoint = 0\n",
+        listener.local_addr()?,
+        provider.settings(),
+    );
+    let heard = events_heard.clone();
+    let hear = async move |_: String| _ = heard.fetch_add(1, Ordering::Relaxed);
+    tokio::spawn(axum::serve(listener, axum::Router::new().fallback(hear)).into_future());
+    Ok((settings, events_heard))
+}
+
 impl<'a> Shop<'a> {
     async fn open(bench: &'a Bench, arguments: &Arguments) -> anyhow::Result<Self> {
         let provider = Provider::start(Clock::default()).await?;
         provider.faults().delay = Duration::from_millis(arguments.provider_ms);
-        let (listener, events_heard) = (TcpListener::bind("127.0.0.1:0").await?, Arc::new(AtomicUsize::new(0)));
-        let settings = format!(
-            "{ACKNOWLEDGE_LEDGER}\ndatabase_connections = 10\n\
-             webhooks.shop = {{ url = 'http://{}', secret = 'whsec_{}' }}\n\
-             {}requests_per_second = 0\nrequests_per_second_per_endpoint = 0",
-            listener.local_addr()?,
-            "A".repeat(32),
-            provider.settings(),
-        );
-        let heard = events_heard.clone();
-        let hear = async move |_: String| _ = heard.fetch_add(1, Ordering::Relaxed);
-        tokio::spawn(axum::serve(listener, axum::Router::new().fallback(hear)).into_future());
+        let (settings, events_heard) = shop_settings(&provider, &[]).await?;
+        let settings = format!("{ACKNOWLEDGE_LEDGER}\ndatabase_connections = 10\n{settings}");
         let server = bench.gateway(&settings).await?;
         let mut document = hot_sale();
         document["payment"] = "stripe".into();

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use jiff::{SignedDuration, ToSpan, tz::Offset};
+use jiff::SignedDuration;
 use reqwest::{Client, Method, header, redirect::Policy};
 use rushgate::{
     domain::Clock,
@@ -11,9 +11,12 @@ use rushgate::{
     platform::Stores,
     sandbox::supplier::{Room, Supplier},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::harness::{ADMIN_KEY, Bench, Server, median};
+use crate::{
+    harness::{ADMIN_KEY, Bench, Server, median},
+    hotels::night,
+};
 
 const PROPERTIES: usize = 500;
 const PASSWORD: &str = "the password of the benchmark";
@@ -43,25 +46,31 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// A room that is scarce enough for [`rule`] to book it.
+pub fn offer(supplier: &Supplier, property: &str, name: &str) {
+    let free_cancellation_until = Some(Clock::default().now() + SignedDuration::from_hours(240));
+    let room = Room { stock: 2, price: "100.00".to_owned(), currency: "EUR".to_owned(), free_cancellation_until };
+    supplier.books(|books| books.offer(property, name, room));
+}
+
+/// Books at the supplier `main`, for the sale `resale`.
+pub fn rule(properties: &[String]) -> Value {
+    json!({
+        "supplier": "main", "properties": properties, "check_in": night(29), "check_out": night(32),
+        "trigger": { "kind": "room_running_low", "peak_at_least": 1, "stock_at_most": 2 }, "poll_seconds": 3600,
+        "max_daily_bookings": 100_000, "max_holdings": 100_000, "markup_percent": 20, "resale_sale": "resale",
+    })
+}
+
+pub async fn put_watch(gateway: &Server, name: &str, properties: &[String]) -> anyhow::Result<()> {
+    gateway.admin(Method::PUT, &format!("/v1/admin/watches/{name}"), Some(&rule(properties))).await.map(drop)
+}
+
 async fn book_and_cancel(bench: &Bench, gateway: &Server, supplier: &Supplier, rooms: usize) -> anyhow::Result<()> {
-    let now = Clock::default().now();
     let properties: Vec<String> = (0..PROPERTIES).map(|n| format!("p{n}")).collect();
-    let offer = |property: &str, name: &str| {
-        let free_cancellation_until = Some(now + SignedDuration::from_hours(240));
-        let room = Room { stock: 2, price: "100.00".to_owned(), currency: "EUR".to_owned(), free_cancellation_until };
-        supplier.books(|books| books.offer(property, name, room));
-    };
-    (0..rooms).for_each(|n| offer(&properties[n % PROPERTIES], &format!("room-{n}")));
+    (0..rooms).for_each(|n| offer(supplier, &properties[n % PROPERTIES], &format!("room-{n}")));
     gateway.put_sale("resale", &json!({ "currency": "EUR", "items": [] })).await?;
-    let check_in = Offset::UTC.to_datetime(now).date() + 30.days();
-    let watch = async |name: &str, properties: &[String]| {
-        let rule = json!({
-            "supplier": "main", "properties": properties, "check_in": check_in, "check_out": check_in + 3.days(),
-            "trigger": { "kind": "room_running_low", "peak_at_least": 1, "stock_at_most": 2 }, "poll_seconds": 3600,
-            "max_daily_bookings": 100_000, "max_holdings": 100_000, "markup_percent": 20, "resale_sale": "resale",
-        });
-        gateway.admin(Method::PUT, &format!("/v1/admin/watches/{name}"), Some(&rule)).await.map(drop)
-    };
+    let watch = async |name: &str, properties: &[String]| put_watch(gateway, name, properties).await;
 
     let all_listed = format!("SELECT {rooms} - count(*) FROM bookings WHERE step = 'listed'");
     let booking = time_until(bench, watch("all", &properties), &all_listed).await?;
@@ -70,7 +79,7 @@ async fn book_and_cancel(bench: &Bench, gateway: &Server, supplier: &Supplier, r
     let polling = time_until(bench, watch("all", &properties), unpolled).await?;
     let mut alone = Vec::new();
     for name in (0..9).map(|n| format!("alone-{n}")) {
-        offer(&name, "double");
+        offer(supplier, &name, "double");
         let listed = format!("SELECT 1 - count(*) FROM bookings WHERE watch = '{name}' AND step = 'listed'");
         alone.push(time_until(bench, watch(&name, std::slice::from_ref(&name)), &listed).await?);
     }
@@ -95,7 +104,11 @@ async fn book_and_cancel(bench: &Bench, gateway: &Server, supplier: &Supplier, r
 }
 
 /// Seconds from the start of `work` until the query `left` gives 0.
-async fn time_until(bench: &Bench, work: impl Future<Output = anyhow::Result<()>>, left: &str) -> anyhow::Result<f64> {
+pub async fn time_until(
+    bench: &Bench,
+    work: impl Future<Output = anyhow::Result<()>>,
+    left: &str,
+) -> anyhow::Result<f64> {
     let began = Instant::now();
     work.await?;
     while bench.number(left).await? > 0 {
@@ -105,7 +118,8 @@ async fn time_until(bench: &Bench, work: impl Future<Output = anyhow::Result<()>
     Ok(began.elapsed().as_secs_f64())
 }
 
-async fn read_pages(bench: &Bench, gateway: &Server, history: i64) -> anyhow::Result<()> {
+/// Bookings of the watch `all` that ended long ago.
+pub async fn add_past_bookings(bench: &Bench, count: i64) -> anyhow::Result<()> {
     let past = sqlx::query(
         "INSERT INTO bookings (id, watch, supplier, property, room, check_in, check_out, guests, sale, markup_percent,
              margin_days, pause_seconds, currency, cost, price, deadline, step, created_at, ended_at)
@@ -113,7 +127,11 @@ async fn read_pages(bench: &Bench, gateway: &Server, history: i64) -> anyhow::Re
              2, 60, 'EUR', 10000, 12000, at, 'cancelled', at, at
          FROM generate_series(1, $1) n, LATERAL (SELECT now() - n % 1500 * interval '1 day') past (at)",
     );
-    past.bind(history).execute(&bench.ledger).await?;
+    Ok(past.bind(count).execute(&bench.ledger).await.map(drop)?)
+}
+
+async fn read_pages(bench: &Bench, gateway: &Server, history: i64) -> anyhow::Result<()> {
+    add_past_bookings(bench, history).await?;
     sqlx::query("VACUUM ANALYZE bookings").execute(&bench.ledger).await?;
     let stores = Stores::connect(&bench.settings("")?, Clock::default()).await?;
     Accounts::new(&stores).add("ada", Role::Admin, PASSWORD, &Actor::Gateway("benchmark")).await?;

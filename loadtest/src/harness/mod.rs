@@ -26,6 +26,7 @@ pub use self::{
 pub const ADMIN_KEY: &str = "the-admin-key-of-the-benchmarks-0123456789";
 const TOKEN_SECRET: &str = "the-token-secret-of-the-benchmarks-0123456789";
 pub const BUYER_SECRET: &str = "the-buyer-secret-of-the-benchmarks-0123456789";
+pub const WEBHOOK_SECRET: &str = "whsec_AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA";
 
 pub const ACKNOWLEDGE_REDIS: &str = "holds.acknowledge = 'redis'";
 pub const ACKNOWLEDGE_LEDGER: &str = "holds.acknowledge = 'ledger'";
