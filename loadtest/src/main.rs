@@ -1,6 +1,7 @@
 //! Benchmarks of rushgate on this machine, each on private servers. `docs/performance.md` has the method.
 
 mod baselines;
+mod calls;
 mod cases;
 mod chart;
 mod compare;
@@ -58,6 +59,9 @@ enum Command {
     /// Joins and polls with a million people in line
     Line(line::Arguments),
 
+    /// Every endpoint, page and command, one call at a time, at a usual size and at ten times it
+    Calls,
+
     /// Serves one of the other designs, for `compare`
     #[command(hide = true)]
     Baseline(baselines::Arguments),
@@ -87,6 +91,8 @@ async fn main() -> anyhow::Result<()> {
         Command::Console(arguments) => console::run(arguments).await,
 
         Command::Line(arguments) => line::run(arguments).await,
+
+        Command::Calls => calls::run().await,
 
         Command::Baseline(arguments) => baselines::serve(arguments).await,
     }

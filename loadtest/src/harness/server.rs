@@ -1,6 +1,7 @@
 //! A gateway or a baseline as a process of its own, and calls to it.
 
 use std::{
+    io::Write,
     net::{Ipv4Addr, SocketAddr},
     path::PathBuf,
     time::Duration,
@@ -26,14 +27,28 @@ impl Bench {
         self.server(rushgate()?, &["serve"], more).await
     }
 
+    /// `rushgate dev`, which makes stores of its own in the scratch folder.
+    pub async fn dev(&self) -> anyhow::Result<Server> {
+        self.server(rushgate()?, &["dev"], "").await
+    }
+
     pub async fn baseline(&self, design: &str) -> anyhow::Result<Server> {
         self.server(std::env::current_exe()?, &["baseline", design], "").await
     }
 
     /// Runs a `rushgate` command on these stores, and gives what it printed.
     pub async fn command(&self, arguments: &[&str]) -> anyhow::Result<String> {
+        self.command_with(arguments, "", "").await
+    }
+
+    /// As [`Self::command`], with `more` TOML settings and a short text on its standard input.
+    pub async fn command_with(&self, arguments: &[&str], more: &str, input: &str) -> anyhow::Result<String> {
+        let (reader, mut writer) = std::io::pipe()?;
+        writer.write_all(input.as_bytes())?;
+        drop(writer);
         let mut command = tokio::process::Command::new(rushgate()?);
-        let output = command.args(arguments).arg("--config").arg(self.settings_file("command", "")?).output().await?;
+        command.args(arguments).arg("--config").arg(self.settings_file("command", more)?);
+        let output = command.current_dir(self.scratch.path()).stdin(reader).output().await?;
         let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
         ensure!(output.status.success(), "rushgate {} failed:\n{said}", arguments.join(" "));
         Ok(said)
@@ -44,6 +59,7 @@ impl Bench {
         let name = address.port().to_string();
         let mut command = Process::command(program, "TERM");
         command
+            .current_dir(self.scratch.path())
             .args(arguments)
             .arg("--config")
             .arg(self.settings_file(&name, &format!("listen = '{address}'\n{more}"))?);
