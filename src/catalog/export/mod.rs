@@ -3,6 +3,15 @@
 //! Each page is a query of its own. One long snapshot would let a slow download keep Postgres from
 //! cleaning up the rows that a running sale rewrites.
 
+/// Has a page of the sale's orders among its rows, as `o`, without reading a hold that was never paid for.
+macro_rules! next_orders {
+    () => {
+        "unnest('{confirmed,refunded}'::reservation_status[]) AS wanted, LATERAL (
+             SELECT * FROM reservations WHERE sale = $1 AND status <> 'held'
+             AND (status, place) >= (wanted, $2) AND status <= wanted ORDER BY status, place LIMIT $3) o"
+    };
+}
+
 mod orders;
 mod payments;
 mod sheet;
@@ -78,9 +87,9 @@ impl Exports {
         live.flush().await?;
         let (postgres, sale) = (self.postgres.clone(), live.current().await?);
         Ok(match export {
-            Export::Orders => pages::<orders::Order>(postgres, sale, Reservation::is_order).boxed(),
-            Export::Reservations => pages::<orders::Order>(postgres, sale, |_| true).boxed(),
-            Export::Payments => pages::<payments::Payments>(postgres, sale, |_| true).boxed(),
+            Export::Orders => pages::<orders::Order>(postgres, sale, orders::ORDERS).boxed(),
+            Export::Reservations => pages::<orders::Order>(postgres, sale, orders::RESERVATIONS).boxed(),
+            Export::Payments => pages::<payments::Payments>(postgres, sale, payments::QUERY).boxed(),
             Export::Stock => stock::statement(postgres, sale).boxed(),
         })
     }
@@ -110,29 +119,27 @@ async fn export(State(exports): State<Exports>, Path((sale, export)): Path<(Sale
 
 /// The rows that one reservation gives an export.
 trait ByReservation: for<'r> FromRow<'r, PgRow> + Send + Unpin {
-    /// Takes the sale, the first place and the size of the page.
-    const QUERY: &'static str;
-
     fn header(sale: &Sale) -> Vec<String>;
     fn reservation(&self) -> &Reservation;
     fn write(&self, sale: &Sale, sheet: &mut Sheet) -> Result<()>;
 }
 
+/// `query` takes the sale, the first place and the size of the page.
 fn pages<T: ByReservation>(
     postgres: PgPool,
     sale: Arc<Sale>,
-    wanted: fn(&Reservation) -> bool,
+    query: &'static str,
 ) -> impl Stream<Item = Result<Bytes>> {
     try_stream! {
         yield Sheet::header(T::header(&sale))?;
         let mut from = i64::MIN;
         loop {
-            let page = sqlx::query_as(T::QUERY).bind(&sale.id).bind(from).bind(ROWS_PER_READ);
+            let page = sqlx::query_as(query).bind(&sale.id).bind(from).bind(ROWS_PER_READ);
             let rows: Vec<T> = page.fetch_all(&postgres).await?;
             let Some(last) = rows.last() else { break };
             from = last.reservation().id.place().0 + 1;
             let mut sheet = Sheet::new();
-            rows.iter().filter(|row| wanted(row.reservation())).try_for_each(|row| row.write(&sale, &mut sheet))?;
+            rows.iter().try_for_each(|row| row.write(&sale, &mut sheet))?;
             yield sheet.finish()?;
         }
     }

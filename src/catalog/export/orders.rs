@@ -14,6 +14,19 @@ use crate::{
 const COLUMNS: &str = "reservation reference status created_at confirmed_at buyer sku item quantity check_in check_out \
                        unit_price total currency units_held units_sold payment_reference";
 
+macro_rules! with_contacts {
+    ($rows:expr) => {
+        concat!(
+            "SELECT r.*, (SELECT contact FROM contacts WHERE sale = $1 AND place = r.place) FROM (",
+            $rows,
+            " ORDER BY place LIMIT $3) r ORDER BY place"
+        )
+    };
+}
+
+pub const ORDERS: &str = with_contacts!(concat!("SELECT o.* FROM ", next_orders!()));
+pub const RESERVATIONS: &str = with_contacts!("SELECT * FROM reservations WHERE sale = $1 AND place >= $2");
+
 #[derive(FromRow)]
 pub struct Order {
     #[sqlx(flatten)]
@@ -28,9 +41,6 @@ fn contact_fields(sale: &Sale) -> impl Iterator<Item = &str> {
 }
 
 impl ByReservation for Order {
-    const QUERY: &str = "SELECT r.*, (SELECT contact FROM contacts WHERE sale = $1 AND place = r.place)
-                         FROM reservations r WHERE sale = $1 AND place >= $2 ORDER BY place LIMIT $3";
-
     fn header(sale: &Sale) -> Vec<String> {
         let contact = contact_fields(sale).chain(["other"]).map(|field| format!("contact_{field}"));
         COLUMNS.split(' ').map(String::from).chain(contact).collect()

@@ -13,6 +13,22 @@ use crate::{
 
 const COLUMNS: &str = "reservation reference kind status at amount net currency provider_reference reason";
 
+/// Money has moved only for orders, and for holds that went through checkout.
+pub const QUERY: &str = concat!(
+    "SELECT r.*,
+            (SELECT json_agg(json_build_array(
+                        CASE answer WHEN 'confirmed' THEN 'succeeded' ELSE coalesce(answer::text, 'pending') END,
+                        updated_at, amount, intent, reason) ORDER BY attempt)
+             FROM payments WHERE sale = $1 AND place = r.place) AS attempts,
+            (SELECT json_agg(json_build_array(status, created_at, amount, provider_id, NULL) ORDER BY number)
+             FROM refunds WHERE sale = $1 AND place = r.place) AS refunds
+        FROM (SELECT place FROM ",
+    next_orders!(),
+    " UNION (SELECT DISTINCT place FROM payments WHERE sale = $1 AND place >= $2 ORDER BY place LIMIT $3)
+      ORDER BY place LIMIT $3) page,
+     LATERAL (SELECT * FROM reservations WHERE sale = $1 AND place = page.place LIMIT 1) r ORDER BY page.place"
+);
+
 #[derive(FromRow)]
 pub struct Payments {
     #[sqlx(flatten)]
@@ -31,16 +47,6 @@ struct Movement {
 }
 
 impl ByReservation for Payments {
-    const QUERY: &str = "
-        SELECT r.*,
-            (SELECT json_agg(json_build_array(
-                        CASE answer WHEN 'confirmed' THEN 'succeeded' ELSE coalesce(answer::text, 'pending') END,
-                        updated_at, amount, intent, reason) ORDER BY attempt)
-             FROM payments WHERE sale = $1 AND place = r.place) AS attempts,
-            (SELECT json_agg(json_build_array(status, created_at, amount, provider_id, NULL) ORDER BY number)
-             FROM refunds WHERE sale = $1 AND place = r.place) AS refunds
-        FROM reservations r WHERE sale = $1 AND place >= $2 ORDER BY place LIMIT $3";
-
     fn header(_: &Sale) -> Vec<String> {
         COLUMNS.split(' ').map(String::from).collect()
     }
