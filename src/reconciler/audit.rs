@@ -108,6 +108,9 @@ impl Pair {
         let mut differences = Vec::new();
         for cell in counters.keys().chain(reserved.keys()).collect::<BTreeSet<_>>() {
             let counts = counters.get(cell).copied().unwrap_or_default();
+            if counts.reserved > counts.total {
+                differences.push(format!("{cell}: oversold, with {} reserved of {}", counts.reserved, counts.total));
+            }
             for (name, counter, sums) in [("reserved", counts.reserved, &reserved), ("sold", counts.sold, &sold)] {
                 let rows = sums.get(cell).copied().unwrap_or(0);
                 if counter != rows {

@@ -196,7 +196,12 @@ async fn the_audit_names_counters_and_allowances_that_differ_and_the_check_holds
     let differences = rig.app().sales.audit(&live.id).await.unwrap().join("\n");
     assert!(differences.contains("shoe: the counter says 3 reserved, the reservations 2"), "{differences}");
     assert!(differences.contains("buyer ann: Redis counts 1 units, the ledger 2"), "{differences}");
-    sqlx::query("UPDATE inventory SET reserved = 2").execute(&rig.postgres).await.unwrap();
+    let unguarded =
+        "ALTER TABLE inventory DROP CONSTRAINT never_oversold; UPDATE inventory SET reserved = 2, total = 1";
+    sqlx::raw_sql(unguarded).execute(&rig.postgres).await.unwrap();
+    let differences = rig.app().sales.audit(&live.id).await.unwrap().join("\n");
+    assert!(differences.contains("shoe: oversold, with 2 reserved of 1"), "{differences}");
+    sqlx::query("UPDATE inventory SET total = 5").execute(&rig.postgres).await.unwrap();
     live.seal(true).await.unwrap().reload("a test").await.unwrap();
     rig.finish().await;
 }
