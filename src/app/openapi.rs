@@ -37,7 +37,7 @@ pub fn with_document(routes: OpenApiRouter) -> Router {
         for operation in
             [&mut item.get, &mut item.put, &mut item.post, &mut item.patch, &mut item.delete].into_iter().flatten()
         {
-            let otherwise = if path.starts_with("/console") { &page } else { &problem };
+            let otherwise = if path.starts_with("/console") || path.starts_with("/sales/") { &page } else { &problem };
             operation.responses.responses.insert("default".to_owned(), otherwise.clone().into());
             if path.starts_with("/v1/admin") || path == "/metrics" {
                 operation.security = Some(vec![SecurityRequirement::new("admin_key", [""; 0])]);

@@ -152,7 +152,8 @@ fn cookie_name(sale: &Sale) -> String {
     responses(
         (status = 204, description = "Let the visitor through"),
         (status = 302, description = "Pass this answer on to the visitor"),
-        (status = 401, description = "Send the visitor to `Location`", body = Problem),
+        (status = 401, description = "Send the visitor to `Location`",
+            body = Problem, content_type = "application/problem+json"),
     ))]
 pub async fn ask(State(room): State<WaitingRoom>, Path(id): Path<SaleId>, request: Request) -> Result<Response> {
     let (request, _) = request.into_parts();

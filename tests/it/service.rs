@@ -41,7 +41,9 @@ async fn every_admin_route_in_the_openapi_document_needs_the_key() {
         let schema = document["components"]["schemas"][part].as_object().unwrap();
         assert!(!schema.contains_key("additionalProperties"), "{part} forbids what the schemas that include it add");
     }
-    assert!(document["paths"]["/console"]["get"]["responses"]["default"]["content"].is_null());
+    let content = |path: &str, status: &str| &document["paths"][path]["get"]["responses"][status]["content"];
+    assert!(content("/console", "default").is_null() && content("/sales/{sale}/orders/{id}", "default").is_null());
+    assert!(content("/v1/sales/{sale}/gate", "401")["application/problem+json"].is_object());
     for reference in document.to_string().split("\"#/components/schemas/").skip(1) {
         let name = reference.split('"').next().unwrap();
         assert!(document["components"]["schemas"].get(name).is_some(), "{name} is referred to and missing");
