@@ -1,6 +1,6 @@
 //! The files in `deploy/`, run by the real proxies in front of a stand-in shop.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, path::Path, process::Command};
 
 use axum::{
     Router,
@@ -15,6 +15,23 @@ pub async fn serve(router: Router) -> SocketAddr {
     let address = listener.local_addr().unwrap();
     tokio::spawn(async { axum::serve(listener, router).await });
     address
+}
+
+fn proxy_command(program: &str, folder: &Path) -> Command {
+    let path = format!("{}:/usr/sbin:{}/target/tools/bin", std::env::var("PATH").unwrap(), env!("CARGO_MANIFEST_DIR"));
+    let mut command = Process::command(program, "TERM");
+    command.current_dir(folder).env("PATH", path).env("XDG_CONFIG_HOME", folder).env("XDG_DATA_HOME", folder);
+    command
+}
+
+/// `http` goes into the block of that name.
+fn nginx_arguments<'a>(command: &'a mut Command, folder: &Path, http: &str) -> &'a mut Command {
+    let temporary =
+        ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path {kind};"));
+    let http = format!("access_log off; {} {http}", temporary.join(" "));
+    let main = format!("daemon off; master_process off; pid nginx.pid; events {{}} http {{ {http} }}");
+    std::fs::write(folder.join("nginx.conf"), main).unwrap();
+    command.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(folder)
 }
 
 /// A proxy in front of a shop that repeats each request, guarded by the WooCommerce preset.
@@ -44,18 +61,9 @@ pub async fn front(rig: &Rig, program: &str) -> (Api, Process) {
     let (code, printed) = rig.run(&["sale", "apply", &install("woocommerce.toml")]).await;
     assert_eq!(code, 0, "{printed}");
 
-    let path = format!("{}:/usr/sbin:{}/target/tools/bin", std::env::var("PATH").unwrap(), env!("CARGO_MANIFEST_DIR"));
-    let mut command = Process::command(program, "TERM");
-    command.current_dir(folder).env("PATH", path).env("XDG_CONFIG_HOME", folder).env("XDG_DATA_HOME", folder);
+    let mut command = proxy_command(program, folder);
     match program {
-        "nginx" => {
-            let temporary =
-                ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path {kind};"));
-            let http = format!("access_log off; {} include {};", temporary.join(" "), install("nginx/shop.conf"));
-            let main = format!("daemon off; master_process off; pid nginx.pid; events {{}} http {{ {http} }}");
-            std::fs::write(folder.join("nginx.conf"), main).unwrap();
-            command.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(folder)
-        }
+        "nginx" => nginx_arguments(&mut command, folder, &format!("include {};", install("nginx/shop.conf"))),
         "caddy" => command.args(["run", "--adapter", "caddyfile", "--config", &install("caddy/Caddyfile")]),
         _ => command
             .args(["--global.checkNewVersion=false", "--global.sendAnonymousUsage=false"])
@@ -130,4 +138,26 @@ async fn caddy_guards_a_shop() {
 #[ignore = "Debian has no Traefik: `make test-traefik` installs it and runs this"]
 async fn traefik_guards_a_shop() {
     guards_a_shop("traefik", 500).await;
+}
+
+#[tokio::test]
+async fn nginx_serves_the_gateway_and_passes_a_large_import() {
+    let rig = Rig::start().await;
+    let address = SocketAddr::from(([127, 0, 0, 1], free_port().unwrap()));
+    let text = include_str!("../../../deploy/nginx/gateways.conf")
+        .replace("127.0.0.1:8080", &rig.gateways[0].address.to_string())
+        .replace("127.0.0.1:8001", &address.to_string());
+    let (folder, site) = (rig.scratch.path(), Api::new(address));
+    let mut command = proxy_command("nginx", folder);
+    nginx_arguments(&mut command, folder, &text);
+    let mut nginx = Process::spawn(command, &folder.join("proxy.log")).await.unwrap();
+    nginx.until_ready(|| async { site.get("/readyz").0.send().await.is_ok() }).await.unwrap();
+
+    site.open_sale("drop", 5, json!({})).await;
+    // Past the megabyte at which nginx would refuse it.
+    let rows: String = (0..12_000).map(|row| format!("sku-{row},{},1.00,1\n", "n".repeat(90))).collect();
+    site.post("/v1/admin/sales/drop/import").admin().body(format!("sku,name,price,stock\n{rows}")).await.expect(200);
+    reserve(&site, &join(&site).await, 1).await.expect(201);
+    assert_eq!(rig.number("SELECT count(*) FROM items").await, 12_001);
+    rig.finish().await;
 }
