@@ -29,7 +29,8 @@ pub struct Arguments {
     /// Each figure is the median of this many
     #[arg(long, default_value_t = 3)]
     rounds: usize,
-    #[arg(long, default_value_t = 4)]
+    /// In a shorter run, opening connections and loading the sale show in the figures
+    #[arg(long, default_value_t = 10)]
     seconds: u32,
     #[arg(long, default_value_t = 256)]
     connections: u32,
