@@ -60,6 +60,9 @@ pub struct Desk {
     board: Arc<Board>,
     meter: Arc<Meter>,
     issuer: Option<i64>,
+    /// Whether Redis may have given out places under `issuer` that `floor` does not cover. Another
+    /// gateway may tell their buyers, so a Redis that then forgets must not give them out again.
+    unheard: bool,
     /// The last arrival seen, which outlives Redis's memory of it.
     floor: i64,
     draws: Arc<[Draw]>,
@@ -93,20 +96,22 @@ impl Batch for Desk {
 impl Desk {
     pub fn new(stores: Stores, holds: Holds, live: Arc<LiveSale>, board: Arc<Board>, meter: Arc<Meter>) -> Self {
         let (draws, unsold) = (Arc::default(), (1, None, false));
-        Self { stores, holds, live, board, meter, issuer: None, floor: 0, draws, settled: None, unsold }
+        Self { stores, holds, live, board, meter, issuer: None, unheard: false, floor: 0, draws, settled: None, unsold }
     }
 
     async fn serve(&mut self, visits: &mut [Visit], wanted: bool) -> Result<Vec<Answer>> {
         let (mut start, mut looked_up, mut synced) = (None, false, false);
+        let joining = visits.iter().any(|visit| matches!(visit, Visit::Join(_)));
         // Each reply that is no answer names one thing to fetch.
         for _ in 0..10 {
             let (sale, now) = (self.live.sale(), self.stores.clock.now());
             let stage = (sale.version, sale.phase(now) == SaleState::Scheduled);
             // A draw is settled on the last arrival, before any later one is let in.
             let settling = self.settled != Some(stage);
+            // Redis must answer a call without visits first, or an outage would use up the issuers.
+            let renewing = joining && self.unheard;
             if wanted && self.issuer.is_none() {
-                let (issuer, arrived) = store::take_issuer(&self.stores.postgres, &sale.id).await?;
-                (self.issuer, self.floor) = (Some(issuer), self.floor.max(arrived));
+                self.take_issuer().await?;
             }
             if !looked_up && self.board.outlook.load().counts.resumed {
                 self.look_up_buyers(visits).await?;
@@ -129,9 +134,15 @@ impl Desk {
                 drawing: self.draws.last().is_some_and(|draw| draw.size.is_none()),
                 lease_ms: LEASE_MS,
                 promises: &promises,
-                visits: if settling { &[] } else { visits },
+                visits: if settling || renewing { &[] } else { visits },
             };
-            match script::run(&self.stores.redis, &self.live.keys, &call).await? {
+            // Set ahead, since a call that times out is dropped.
+            let unheard_before = self.unheard;
+            self.unheard |= joining;
+            let reply = script::run(&self.stores.redis, &self.live.keys, &call).await?;
+            self.unheard = unheard_before;
+            match reply {
+                Reply::Served { .. } if renewing => self.take_issuer().await?,
                 Reply::Served { counts, .. } if settling => {
                     self.settle_draws(&sale, stage.1, counts.arrived).await?;
                     self.settled = Some(stage);
@@ -157,6 +168,12 @@ impl Desk {
             }
         }
         Err(Failure::transient(anyhow!("the line keeps being reloaded")))
+    }
+
+    async fn take_issuer(&mut self) -> Result<()> {
+        let (issuer, arrived) = store::take_issuer(&self.stores.postgres, &self.live.id).await?;
+        (self.issuer, self.unheard, self.floor) = (Some(issuer), false, self.floor.max(arrived));
+        Ok(())
     }
 
     async fn settle_draws(&mut self, sale: &Sale, scheduled: bool, arrived: i64) -> Result<()> {

@@ -2,8 +2,10 @@
 
 use sha2::{Digest, Sha256};
 
+use rushgate::domain::Place;
+
 use super::*;
-use crate::harness::{buyer_token, eventually};
+use crate::harness::{Link, buyer_token, eventually, until};
 
 #[tokio::test]
 async fn a_buyer_is_admitted_at_once_and_keeps_one_place_until_the_hold_ends() {
@@ -149,5 +151,36 @@ async fn a_proof_of_work_buys_one_place() {
     let demand = rig.post(QUEUE).bearer(text(&place, "ticket")).await.refused(403, "proof_required");
     rig.advance(121);
     assert!(why(send(0, &proof(&demand, true)).await).contains("expired"));
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn a_place_whose_reply_was_lost_is_not_given_again_after_redis_forgets_it() {
+    let rig = Rig::with().proxies().start().await;
+    rig.open_sale("drop", 5, json!({ "buyers": "signed" })).await;
+    tune(&rig, json!({ "paused": true })).await;
+    let joins = async |buyer| {
+        let join = async || Some(rig.post(QUEUE).bearer(&rig.buyer_token(buyer)).await).filter(|it| it.status == 200);
+        until("the line answers", join).await.body
+    };
+    let keys = rig.app().sales.get(&"drop".parse().unwrap()).await.unwrap().keys.clone();
+
+    // What another gateway would tell whoever got the second place.
+    let unheard = until("Redis gives a place unheard", async || {
+        rig.redis_link().set(Link::Up);
+        joins("ann").await;
+        rig.redis_link().set(Link::LosingReplies);
+        rig.post(QUEUE).bearer(&rig.buyer_token("bob")).await.refused(503, "unavailable");
+        let places: Vec<i64> = rig.redis.ask(&["HVALS", &keys.places]).await.unwrap();
+        places.into_iter().map(Place).find(|place| place.arrival() == 2)
+    })
+    .await;
+    rig.redis.ask::<()>(&["FLUSHALL"]).await.unwrap();
+    rig.redis_link().set(Link::Up);
+
+    let cy = joins("cy").await;
+    let place = rig.tokens.check_ticket(text(&cy, "ticket"), &"drop".parse().unwrap()).unwrap().place;
+    assert_eq!(place.arrival(), 2);
+    assert_ne!(place, unheard);
     rig.finish().await;
 }
