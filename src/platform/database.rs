@@ -20,11 +20,15 @@ use futures_util::{
 };
 use sqlx::{
     AssertSqlSafe, Connection as _, Either, Execute, Executor, PgConnection, PgPool, Postgres, SqlStr,
-    pool::PoolConnection,
     postgres::{PgQueryResult, PgRow, PgStatement, PgTypeInfo},
 };
 
-use super::{REQUEST_TIMEOUT, pooler::Pooling, sessions::Sessions};
+use super::{
+    REQUEST_TIMEOUT,
+    pool::{Loan, Pool},
+    pooler::Pooling,
+    sessions::Sessions,
+};
 
 /// The limit of [`Database::for_long_work`], and the most that a growing limit reaches.
 const LONG_WORK: Duration = Duration::from_secs(600);
@@ -41,8 +45,7 @@ pub fn on_primary(select: &'static str) -> AssertSqlSafe<String> {
 /// a timeout the statement may or may not have run.
 #[derive(Clone, Debug)]
 pub struct Database {
-    pool: PgPool,
-    sessions: Arc<Sessions>,
+    pool: Arc<Pool>,
     limit: Limit,
 }
 
@@ -54,14 +57,16 @@ enum Limit {
 }
 
 impl From<PgPool> for Database {
+    /// Opens connections of its own to the same database.
     fn from(pool: PgPool) -> Self {
-        Self::new(pool, Arc::new(Sessions::new("", Some(Pooling::Session), false)))
+        let (options, connections) = (pool.connect_options(), pool.options().get_max_connections());
+        Self::new(Pool::new((*options).clone(), connections, Sessions::new("", Some(Pooling::Session), false)))
     }
 }
 
 impl Database {
-    pub(super) fn new(pool: PgPool, sessions: Arc<Sessions>) -> Self {
-        Self { pool, sessions, limit: Limit::Fixed(REQUEST_TIMEOUT) }
+    pub(super) fn new(pool: Pool) -> Self {
+        Self { pool: Arc::new(pool), limit: Limit::Fixed(REQUEST_TIMEOUT) }
     }
 
     /// For a statement that may compute for minutes and keeps no buyer waiting, such as an audit's.
@@ -82,18 +87,18 @@ impl Database {
 
     /// Whether it is a Citus cluster.
     pub fn is_distributed(&self) -> bool {
-        self.sessions.is_distributed
+        self.pool.sessions.is_distributed
     }
 
     /// The most connections that it opens.
     pub fn max_connections(&self) -> usize {
-        self.pool.options().get_max_connections() as usize
+        self.pool.max_connections() as usize
     }
 
     /// One connection, for statements that must all reach the same server.
     pub async fn acquire(&self) -> sqlx::Result<Connection> {
         let begin = self.local_settings().await?.map(|settings| format!("BEGIN; {settings}").into());
-        Ok(Connection { raw: Raw::Pooled(self.pool.acquire().await?, begin), database: self.clone() })
+        Ok(Connection { raw: Raw { loan: self.pool.lend().await?, begin }, database: self.clone() })
     }
 
     pub async fn begin(&self) -> sqlx::Result<Transaction> {
@@ -116,8 +121,10 @@ impl Database {
         // Citus passes on the whole text that has a `SET LOCAL`, so there it must not have the `BEGIN` too.
         let (first, later) = if self.is_distributed() { ("", settings) } else { (settings, "") };
         let statements = format!("{begin}; {}; {first}", self.local_settings().await?.unwrap_or_default());
-        let begun = Limit::Fixed(REQUEST_TIMEOUT).answer(self.pool.begin_with(AssertSqlSafe(statements))).await?;
-        let mut connection = Connection { raw: Raw::InTransaction(begun), database: self.clone() };
+        let mut loan = self.pool.lend().await?;
+        loan.in_transaction = true;
+        Limit::Fixed(REQUEST_TIMEOUT).answer(loan.connection().execute(AssertSqlSafe(statements))).await?;
+        let mut connection = Connection { raw: Raw { loan, begin: None }, database: self.clone() };
         if !later.is_empty() {
             connection.execute(AssertSqlSafe(later)).await?;
         }
@@ -125,15 +132,15 @@ impl Database {
     }
 
     async fn local_settings(&self) -> sqlx::Result<Option<&str>> {
-        Limit::Fixed(REQUEST_TIMEOUT).answer(self.sessions.local_settings(&self.pool)).await
+        Limit::Fixed(REQUEST_TIMEOUT).answer(self.pool.local_settings()).await
     }
 
     async fn answer<T>(self, answer: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
-        self.limit.answer(answer).await.inspect_err(|error| self.sessions.note_error(error))
+        self.limit.answer(answer).await.inspect_err(|error| self.pool.sessions.note_error(error))
     }
 
     fn rows<'a>(self, rows: Rows<'a>) -> Rows<'a> {
-        self.limit.rows(rows).inspect_err(move |error| self.sessions.note_error(error)).boxed()
+        self.limit.rows(rows).inspect_err(move |error| self.pool.sessions.note_error(error)).boxed()
     }
 }
 
@@ -154,18 +161,16 @@ impl Connection {
 }
 
 #[derive(Debug)]
-enum Raw {
-    /// Behind a pooler in transaction mode, each statement needs a transaction to carry the settings. The text begins it.
-    Pooled(PoolConnection<Postgres>, Option<Arc<str>>),
-    InTransaction(sqlx::Transaction<'static, Postgres>),
+struct Raw {
+    loan: Loan,
+    /// Behind a pooler in transaction mode, a statement outside a transaction needs one to carry the settings. This text
+    /// begins it.
+    begin: Option<Arc<str>>,
 }
 
 impl Raw {
     fn parts(&mut self) -> (&mut PgConnection, Option<AssertSqlSafe<Arc<str>>>) {
-        match self {
-            Self::Pooled(connection, begin) => (&mut **connection, begin.clone().map(AssertSqlSafe)),
-            Self::InTransaction(transaction) => (&mut **transaction, None),
-        }
+        (self.loan.connection(), self.begin.clone().map(AssertSqlSafe))
     }
 
     fn fetch_many<'e, 'q: 'e>(&'e mut self, query: impl Execute<'q, Postgres> + 'q) -> Rows<'e> {
@@ -199,13 +204,17 @@ pub struct Transaction(Connection);
 
 impl Transaction {
     pub async fn commit(self) -> sqlx::Result<()> {
-        let Connection { raw: Raw::InTransaction(transaction), database } = self.0 else { return Ok(()) };
-        database.answer(transaction.commit()).await
+        self.end("COMMIT").await
     }
 
     pub async fn rollback(self) -> sqlx::Result<()> {
-        let Connection { raw: Raw::InTransaction(transaction), database } = self.0 else { return Ok(()) };
-        database.answer(transaction.rollback()).await
+        self.end("ROLLBACK").await
+    }
+
+    async fn end(mut self, statement: &'static str) -> sqlx::Result<()> {
+        self.0.execute(statement).await?;
+        self.0.raw.loan.in_transaction = false;
+        Ok(())
     }
 }
 

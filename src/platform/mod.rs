@@ -11,6 +11,7 @@ mod log_writer;
 mod migrations;
 pub mod ownership;
 mod pacing;
+mod pool;
 mod pooler;
 mod postgres;
 mod redis;

@@ -1,19 +1,18 @@
 //! Opens pools of Postgres connections, and says how domain values and errors cross to and from SQL.
 
-use std::{sync::Arc, time::Duration};
-
 use anyhow::Context;
 use sqlx::{
     Connection, Decode, Encode, Executor, Postgres, Type,
     encode::IsNull,
     error::BoxDynError,
-    postgres::{PgArgumentBuffer, PgConnectOptions, PgHasArrayType, PgPoolOptions, PgTypeInfo, PgValueRef},
+    postgres::{PgArgumentBuffer, PgConnectOptions, PgHasArrayType, PgTypeInfo, PgValueRef},
 };
 use uuid::Uuid;
 
 use super::{
     Database, REQUEST_TIMEOUT,
     migrations::migrate,
+    pool::Pool,
     pooler::{Pooling, Probed, probe},
     sessions::Sessions,
 };
@@ -21,8 +20,6 @@ use crate::domain::{
     BuyerId, Failure, GroupId, IdempotencyKey, Money, Place, PoolId, ReservationId, SaleId, Sku, SupplierCode, WatchId,
 };
 
-/// A connection that takes this long over a trivial reply is replaced.
-const PING_TIMEOUT: Duration = Duration::from_secs(1);
 const OLD_CERTIFICATE: &str = "its TLS certificate is of X.509 version 1, such as Citus makes for itself. Give the server \
                                a version 3 certificate or, on a private network, add `?sslmode=disable` to its URL";
 
@@ -61,35 +58,7 @@ fn options(url: &str) -> sqlx::Result<PgConnectOptions> {
 }
 
 fn pool(options: PgConnectOptions, connections: u32, sessions: Sessions) -> Database {
-    let sessions = Arc::new(sessions);
-    let (connecting, acquiring) = (sessions.clone(), sessions.clone());
-    let pool = PgPoolOptions::new()
-        .max_connections(connections)
-        .acquire_timeout(REQUEST_TIMEOUT / 2)
-        .after_connect(move |connection, _| {
-            let sessions = connecting.clone();
-            Box::pin(async move { sessions.set_up(connection).await })
-        })
-        // A ping before every use would add a round trip to each batch.
-        .test_before_acquire(false)
-        .before_acquire(move |connection, usage| {
-            let discarded = acquiring.has_discarded(usage.age);
-            Box::pin(async move {
-                if !discarded && usage.idle_for > Duration::from_millis(500) {
-                    unless_silent(connection.ping()).await?;
-                }
-                Ok(!discarded)
-            })
-        })
-        // The pool would wait forever for an abandoned query to end. If the host has died, that soon uses up every
-        // connection. This check sends nothing, and waits only after such a query.
-        .after_release(|connection, _| Box::pin(async move { unless_silent(connection.flush()).await.map(|()| true) }))
-        .connect_lazy_with(options);
-    Database::new(pool, sessions)
-}
-
-async fn unless_silent(answer: impl Future<Output = sqlx::Result<()>>) -> sqlx::Result<()> {
-    tokio::time::timeout(PING_TIMEOUT, answer).await.map_err(std::io::Error::from)?
+    Database::new(Pool::new(options, connections, sessions))
 }
 
 impl From<sqlx::Error> for Failure {

@@ -2,6 +2,7 @@
 //! and distant stores.
 
 mod clocks;
+mod connections;
 pub mod copies;
 mod expiry;
 mod failover;
