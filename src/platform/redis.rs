@@ -127,7 +127,7 @@ impl Redis {
         match self.send(&command("EVALSHA", &script.sha)).await? {
             // EVAL goes to the key's own shard, where SCRIPT LOAD would need every shard to be up.
             Err(error) if error.kind() == ErrorKind::Server(ServerErrorKind::NoScript) => {
-                self.query(&command("EVAL", &script.source)).await
+                Box::pin(self.query(&command("EVAL", &script.source))).await
             }
             reply => Ok(reply?),
         }
@@ -175,12 +175,21 @@ impl Redis {
         if let Some(refusal) = &*self.1.load() {
             return Err(Failure::clone(refusal));
         }
-        let current = || self.0.open.lock().as_ref().map(|(connection, _)| connection.clone());
-        if let Some(connection) = current() {
-            return Ok(connection);
+        match self.current() {
+            Some(connection) => Ok(connection),
+            // Boxed, so that no call allocates and copies room for this.
+            None => Box::pin(self.connect_once()).await,
         }
+    }
+
+    fn current(&self) -> Option<Connection> {
+        self.0.open.lock().as_ref().map(|(connection, _)| connection.clone())
+    }
+
+    /// Concurrent callers share one attempt.
+    async fn connect_once(&self) -> Result<Connection> {
         let mut connecting = self.0.connecting.lock().await;
-        match current() {
+        match self.current() {
             Some(connection) => Ok(connection),
             None => self.connect(&mut connecting).await,
         }

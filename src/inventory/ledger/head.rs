@@ -81,8 +81,9 @@ pub async fn read_each(postgres: &Database, sales: Vec<SaleId>) -> Result<Vec<Re
 }
 
 async fn read_in_shard(postgres: &Database, sales: Vec<SaleId>) -> Result<Vec<Result<HeadWithReleases>>> {
+    // The inner `SELECT` hides the list from the planner, which would otherwise plan each call anew.
     let query = concat!(
-        "SELECT head.* FROM unnest($1) WITH ORDINALITY wanted (sale, n) LEFT JOIN LATERAL (",
+        "SELECT head.* FROM unnest((SELECT $1)) WITH ORDINALITY wanted (sale, n) LEFT JOIN LATERAL (",
         select_with_releases!("wanted.sale", "$1"),
         " LIMIT 1) head ON true ORDER BY n"
     );

@@ -122,7 +122,7 @@ impl SaleSync {
         if recorded != Recorded::All {
             return Ok(false);
         }
-        let (now, lags) = (clock.now(), metrics::histogram!("rushgate_ledger_lag_seconds"));
+        let (now, lags) = (clock.now(), &self.shared.lags);
         let lag = |entry: &JournalEntry| now.duration_since(entry.created_at);
         entries.iter().for_each(|entry| lags.record_many(lag(entry).as_secs_f64(), entry.holds.len()));
         (head.seq, head.link) = cursor;

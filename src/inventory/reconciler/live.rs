@@ -15,6 +15,7 @@ use super::{
     batch::{ReconcileBatch, ReconcileScope},
     sale_sync::SaleSync,
     shared_ledger::SharedLedger,
+    upkeep,
 };
 use crate::{
     domain::{Cell, JournalEntry, Place, Result, SaleId},
@@ -26,12 +27,6 @@ use crate::{
     sales::{self, Sale},
 };
 use futures_util::TryStreamExt;
-
-/// How long holds that no request is waiting on are batched before they go to the ledger. With many busy sales the
-/// delay grows, up to a maximum, to limit the gateway's commits per second.
-const RECONCILE_DELAY: Duration = Duration::from_millis(50);
-const DELAY_FOR_EACH_SALE: Duration = Duration::from_millis(2);
-const LONGEST_DELAY: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
 pub struct LiveSales(pub(super) Arc<Shared>);
@@ -206,7 +201,7 @@ impl LiveSale {
         }
         let (live, busy_sales) = (self.clone(), self.planned.fetch_add(1, Ordering::Relaxed));
         tokio::spawn(async move {
-            tokio::time::sleep((DELAY_FOR_EACH_SALE * busy_sales).clamp(RECONCILE_DELAY, LONGEST_DELAY)).await;
+            tokio::time::sleep(upkeep::delay(&live.sync.holds, busy_sales, live.sync.stores.clock.now())).await;
             live.planned.fetch_sub(1, Ordering::Relaxed);
             live.due.store(false, Ordering::Release);
             live.reconciles.wake(ReconcileScope::Upkeep);

@@ -10,6 +10,7 @@ mod sale_sync;
 mod seal;
 mod shared_ledger;
 mod sweep;
+mod upkeep;
 
 pub use batch::StockLevels;
 pub use live::{LiveSale, LiveSales};

@@ -14,6 +14,8 @@ pub(super) struct SharedLedger {
     pub heads: Batcher<Heads>,
     pub trims: Batcher<Trims>,
     pub recorder: Recorder,
+    /// How long holds waited for their rows.
+    pub lags: metrics::Histogram,
 }
 
 impl SharedLedger {
@@ -22,6 +24,7 @@ impl SharedLedger {
             heads: Batcher::spawn(Heads(postgres.clone())),
             trims: Batcher::spawn(Trims(postgres.clone())),
             recorder: Recorder::new(postgres),
+            lags: metrics::histogram!("rushgate_ledger_lag_seconds"),
         }
     }
 }

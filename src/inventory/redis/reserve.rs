@@ -217,13 +217,15 @@ impl Stock {
             kept_of: (1..).zip(claims.iter().map(|claim| &claim.kept[..])).filter(|it| !it.1.is_empty()).collect(),
         };
         let carts: Vec<&Cart> = claims.iter().map(|claim| &*claim.cart).collect();
-        let mut requests = Vec::with_capacity(128 * holds.len());
+        let mut requests = Vec::with_capacity(128 * (holds.len() + claims.len()));
         rmp_serde::encode::write(&mut requests, &(expires_at.as_millisecond(), carts, holds))
             .map_err(Failure::permanent)?;
         let [state, cell_key, buyers, spent, journal] = self.keys.of_stock();
         let keys = [state, cell_key, buyers, spent, journal, &self.keys.tokens, &self.keys.outcomes];
-        let call = rmp_serde::to_vec(&call).map_err(Failure::permanent)?;
-        let reply: Vec<u8> = self.redis.run_raw(&SCRIPT, &keys, &[&call, &requests]).await?;
+        let mut arguments = Vec::with_capacity(128 + 48 * holds.len());
+        rmp_serde::encode::write(&mut arguments, &call).map_err(Failure::permanent)?;
+        drop(call);
+        let reply: Vec<u8> = self.redis.run_raw(&SCRIPT, &keys, &[&arguments, &requests]).await?;
         let packed: Packed = match rmp_serde::from_slice(&reply).map_err(Failure::permanent)? {
             ReserveReply::Decided(packed) => packed,
             ReserveReply::Stale => return Ok(ReserveReply::Stale),
