@@ -1,4 +1,4 @@
-//! Keeps the number of open connections under a limit, and the process's file limit above it.
+//! Closes idle connections. Keeps the number of open ones under a limit, and the process's file limit above it.
 
 use std::{
     collections::VecDeque,
@@ -6,7 +6,7 @@ use std::{
     pin::Pin,
     sync::{
         Arc, Weak,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicU32, Ordering},
     },
     task::{Context, Poll},
 };
@@ -22,6 +22,8 @@ use tokio::{
 const SPARE_FILES: u64 = 512;
 /// How many connections are looked at to find an idle one.
 const SEARCH: usize = 64;
+/// How often every connection is looked at in the time for which one may be idle.
+pub const IDLE_CHECKS: u32 = 10;
 const SHORT_ANSWER_BYTES: usize = 2048;
 
 /// Raises the limit on open files towards `wanted` connections, and says how many it allows.
@@ -40,12 +42,15 @@ pub struct Activity {
     answering: AtomicBool,
     /// Whether some of an answer may still be in the gateway's buffer.
     unsent: AtomicBool,
+    /// How many checks in a row have found it idle, with no request in between.
+    idle_checks: AtomicU32,
     _counted: Arc<()>,
 }
 
 impl Activity {
     pub fn answering(self: Arc<Self>) -> Answering {
         self.answering.store(true, Ordering::Relaxed);
+        self.idle_checks.store(0, Ordering::Relaxed);
         Answering(self)
     }
 
@@ -141,10 +146,20 @@ impl Connections {
                 return true;
             }
         }
-        let activity =
-            Arc::new(Activity { answering: false.into(), unsent: false.into(), _counted: self.counter.clone() });
+        let (answering, unsent, idle_checks) = Default::default();
+        let activity = Arc::new(Activity { answering, unsent, idle_checks, _counted: self.counter.clone() });
         self.tasks.push_back((Arc::downgrade(&activity), tokio::spawn(serve(activity)).abort_handle()));
         at_the_limit
+    }
+
+    /// Closes those that have neither sent a request's headers nor had an answer since [`IDLE_CHECKS`] calls ago.
+    pub fn check_idle(&self) {
+        for (activity, task) in &self.tasks {
+            let Some(activity) = activity.upgrade().filter(|activity| !activity.is_busy()) else { continue };
+            if activity.idle_checks.fetch_add(1, Ordering::Relaxed) >= IDLE_CHECKS {
+                task.abort();
+            }
+        }
     }
 
     fn close_an_idle_one(&mut self) -> bool {

@@ -10,20 +10,18 @@ use hyper::{
     server::conn::http1,
     service::service_fn,
 };
-use hyper_util::{
-    rt::{TokioIo, TokioTimer},
-    server::graceful::GracefulShutdown,
-};
+use hyper_util::{rt::TokioIo, server::graceful::GracefulShutdown};
 use tokio::{
     net::{TcpListener, TcpSocket},
     task::coop::unconstrained,
+    time::MissedTickBehavior,
 };
 use tokio_io_timeout::TimeoutWriter;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{
     Classified, RequestFilter,
-    connections::{Connections, Watched},
+    connections::{Connections, IDLE_CHECKS, Watched},
     connections_allowed,
 };
 use crate::platform::config::Limits;
@@ -61,9 +59,21 @@ pub async fn serve(listener: TcpListener, filter: RequestFilter, limits: Limits,
     let shutdown = GracefulShutdown::new();
     let mut http = http1::Builder::new();
     // Without `writev`, hyper copies each body into a buffer of the connection, which stays as large as the largest.
-    http.timer(TokioTimer::new()).header_read_timeout(idle).max_buf_size(MAX_HEADER_BYTES).writev(true);
-    // Unconstrained, or under load tokio would let it accept only about a hundred connections each time it is polled.
-    while let Some(accepted) = stop.run_until_cancelled(unconstrained(listener.accept())).await {
+    http.max_buf_size(MAX_HEADER_BYTES).writev(true);
+    // In place of hyper's limit on the time for headers, which sets a timer for every request.
+    let mut idle_checks = tokio::time::interval(idle / IDLE_CHECKS);
+    idle_checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        let accepted = tokio::select! {
+            biased;
+            () = stop.cancelled() => break,
+            _ = idle_checks.tick() => {
+                connections.check_idle();
+                continue;
+            }
+            // Unconstrained, or under load tokio would let it accept only about a hundred connections each time it is polled.
+            accepted = unconstrained(listener.accept()) => accepted,
+        };
         let (stream, peer) = match accepted {
             Ok(accepted) => accepted,
             Err(error) => {
