@@ -5,11 +5,13 @@ use std::{
     num::NonZeroU32,
 };
 
-use axum::http::HeaderMap;
+use axum::http::{HeaderMap, HeaderName};
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 
 use super::proxy_watch::ProxyWatch;
 use crate::platform::config::{Limits, Network};
+
+const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
 /// Each sign-in costs a password hash, so one address must not be able to lock operators out by flooding.
 const SIGN_INS: Quota = Quota::per_minute(NonZeroU32::new(30).unwrap());
@@ -79,7 +81,7 @@ impl AddressLimit {
 
     /// Reads `X-Forwarded-For` from the right, for as long as each hop is a trusted proxy.
     pub fn client(&self, peer: IpAddr, headers: &HeaderMap) -> ClientAddress {
-        let lines = headers.get_all("x-forwarded-for").iter().rev();
+        let lines = headers.get_all(FORWARDED_FOR).iter().rev();
         let hops = lines.flat_map(|line| line.as_bytes().rsplit(|byte| *byte == b','));
         let mut client = peer.to_canonical();
         for hop in hops.map_while(hop_address) {

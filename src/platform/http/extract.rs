@@ -5,13 +5,15 @@ use std::time::Duration;
 use axum::{
     body::{Body, Bytes, HttpBody},
     extract::FromRequestParts,
-    http::{HeaderMap, header, request::Parts},
+    http::{HeaderMap, HeaderName, header, request::Parts},
 };
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::de::DeserializeOwned;
 
 use super::DOCUMENT_BYTES;
 use crate::domain::{Code, IdempotencyKey, Refusal, parse};
+
+const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
 /// A body gets this long to arrive, and one second more for each `SLOWEST_BYTES_PER_SECOND` it may have.
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -54,8 +56,10 @@ pub fn url_encoded<T: DeserializeOwned>(text: &[u8]) -> Result<T, Refusal> {
 /// The Bearer credential, if an `Authorization` header was sent.
 pub fn bearer(headers: &HeaderMap) -> Result<Option<&str>, Refusal> {
     let Some(value) = headers.get(header::AUTHORIZATION) else { return Ok(None) };
-    match value.to_str().ok().and_then(|text| text.split_once(' ')) {
-        Some((scheme, credential)) if scheme.eq_ignore_ascii_case("bearer") => Ok(Some(credential.trim_start())),
+    // `HeaderValue::to_str` would check one byte at a time.
+    let text = str::from_utf8(value.as_bytes()).ok().filter(|text| text.is_ascii());
+    match text.and_then(|text| text.split_at_checked("bearer ".len())) {
+        Some((scheme, credential)) if scheme.eq_ignore_ascii_case("bearer ") => Ok(Some(credential.trim_ascii_start())),
         _ => Err(Code::InvalidToken.because("the Authorization header must be `Bearer <token>`")),
     }
 }
@@ -71,7 +75,7 @@ pub fn if_match(headers: &HeaderMap) -> Option<Vec<i64>> {
 /// The `Idempotency-Key` header, quoted or bare.
 pub fn idempotency_key(headers: &HeaderMap) -> Result<IdempotencyKey, Refusal> {
     let invalid = |why: &str| Refusal::invalid("Idempotency-Key", why);
-    let sent = headers.get("idempotency-key").map_or(Ok(""), |value| value.to_str());
+    let sent = headers.get(IDEMPOTENCY_KEY).map_or(Ok(""), |value| value.to_str());
     let sent = sent.map_err(|_| invalid("must be printable ASCII"))?;
     match sent.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(sent) {
         "" => {

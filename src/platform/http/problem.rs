@@ -2,7 +2,7 @@
 
 use axum::{
     body::Body,
-    http::{HeaderValue, StatusCode, header},
+    http::{HeaderMap, HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
 use serde::Serialize;
@@ -24,7 +24,14 @@ impl<T: Serialize> Json<T> {
 impl Json<()> {
     /// The response for a body that is JSON already.
     pub fn of_bytes(body: Vec<u8>) -> Response {
+        Self::reusing(HeaderMap::new(), body)
+    }
+
+    /// As [`Self::of_bytes`], in the memory of the request's headers.
+    pub fn reusing(mut headers: HeaderMap, body: Vec<u8>) -> Response {
         let mut response = Response::new(Body::from(body));
+        headers.clear();
+        *response.headers_mut() = headers;
         response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
         response
     }

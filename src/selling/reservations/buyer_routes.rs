@@ -2,7 +2,7 @@
 
 use axum::{
     extract::{Request, State},
-    http::{HeaderMap, StatusCode},
+    http::{HeaderMap, StatusCode, request::Parts},
     response::{IntoResponse, Response},
 };
 use serde::Deserialize;
@@ -35,12 +35,13 @@ struct ReserveRequest {
     params(("sale" = SaleId, Path), ("Idempotency-Key" = String, Header)), request_body = ReserveRequest,
     responses((status = 201, body = ReservationView)))]
 pub async fn reserve(State(this): State<Reservations>, Path(sale): Path<SaleId>, request: Request) -> Result<Response> {
-    let (head, body) = request.into_parts();
-    let token = http::bearer(&head.headers)?;
+    let (Parts { mut headers, .. }, body) = request.into_parts();
+    let token = http::bearer(&headers)?;
     let token = token.ok_or_else(|| Code::InvalidToken.because("send the admission token as a Bearer token"))?;
     let AdmissionToken { holder, expires, scope, membership } = this.0.room.tokens().open_admission(token, &sale)?;
-    let key = http::idempotency_key(&head.headers)?;
-    drop(head);
+    let key = http::idempotency_key(&headers)?;
+    // Lets hyper use its read buffer again.
+    headers.clear();
     let ReserveRequest { items } = http::json_body(body, http::SMALL_BODY_BYTES).await?;
     let expired = this.0.stores.clock.now() >= expires;
     let scoped = scope.filter(|_| !expired).map(|scope| Box::new((scope, items.clone())));
@@ -55,7 +56,7 @@ pub async fn reserve(State(this): State<Reservations>, Path(sale): Path<SaleId>,
     let reserved = this.reserve(&sale, holder, expired, key, order, membership.groups()).await;
     let failed = reserved.as_ref().is_err_and(|failure| matches!(failure.code(), Code::Unavailable | Code::Internal));
     this.0.room.record_reserve(&sale, started.elapsed(), failed);
-    Ok((StatusCode::CREATED, Json::of_bytes(reserved?.json(&this)?)).into_response())
+    Ok((StatusCode::CREATED, Json::reusing(headers, reserved?.json(&this)?)).into_response())
 }
 
 /// Read one's own reservation

@@ -10,14 +10,21 @@ use smallvec::SmallVec;
 const HEADER: &str = "eyJhbGciOiJIUzI1NiIsInR5cCI6IkpXVCJ9";
 /// `{"typ":"JWT","alg":"HS256"}`, as other libraries write it.
 const OTHER_HEADER: &str = "eyJ0eXAiOiJKV1QiLCJhbGciOiJIUzI1NiJ9";
+/// `{"alg":"HS256"}`, for tokens that only a gateway reads. Every poll sends and returns one.
+const SHORT_HEADER: &str = "eyJhbGciOiJIUzI1NiJ9";
+/// The 32 bytes of a signature, in Base64.
+const SIGNATURE_LENGTH: usize = 43;
 const TAG_BYTES: usize = 18;
 
 /// A token's claims, on the stack unless its buyer's name is very long.
 pub type Payload = SmallVec<[u8; 256]>;
 
-/// The key that signs, then the earlier keys that are still accepted.
 #[derive(Clone)]
-pub struct SigningKeys(Vec<Hmac<Sha256>>);
+pub struct SigningKeys {
+    /// The key that signs, then the earlier keys that are still accepted.
+    keys: Vec<Hmac<Sha256>>,
+    header: &'static str,
+}
 
 fn keyed(secret: &[u8]) -> Hmac<Sha256> {
     Hmac::new_from_slice(secret).expect("HMAC takes a key of any length")
@@ -25,22 +32,24 @@ fn keyed(secret: &[u8]) -> Hmac<Sha256> {
 
 impl SigningKeys {
     pub fn new<'a>(current: &'a str, previous: impl Iterator<Item = &'a str>) -> Self {
-        Self(std::iter::once(current).chain(previous).map(|secret| keyed(secret.as_bytes())).collect())
+        let keys = std::iter::once(current).chain(previous).map(|secret| keyed(secret.as_bytes()));
+        Self { keys: keys.collect(), header: HEADER }
     }
 
     /// Keys for another purpose, so that one kind of token can never pass for another.
     pub fn derive(&self, purpose: &str) -> Self {
-        Self(self.0.iter().map(|key| keyed(&key.clone().chain_update(purpose).finalize().into_bytes())).collect())
+        let keys = self.keys.iter().map(|key| keyed(&key.clone().chain_update(purpose).finalize().into_bytes()));
+        Self { keys: keys.collect(), header: SHORT_HEADER }
     }
 
     pub fn sign(&self, claims: &impl Serialize) -> String {
         let mut payload = Vec::with_capacity(192);
         serde_json::to_writer(&mut payload, claims).expect("claims are strings and numbers");
-        let mut token = String::with_capacity(HEADER.len() + payload.len() * 4 / 3 + 48);
-        token.push_str(HEADER);
+        let mut token = String::with_capacity(self.header.len() + payload.len() * 4 / 3 + 48);
+        token.push_str(self.header);
         token.push('.');
         BASE64.encode_string(payload, &mut token);
-        let tag = self.0[0].clone().chain_update(&token).finalize().into_bytes();
+        let tag = self.keys[0].clone().chain_update(&token).finalize().into_bytes();
         token.push('.');
         BASE64.encode_string(tag, &mut token);
         token
@@ -48,27 +57,35 @@ impl SigningKeys {
 
     /// A short signature of `text`, for a link.
     pub fn tag(&self, text: &str) -> String {
-        BASE64.encode(&self.0[0].clone().chain_update(text).finalize().into_bytes()[..TAG_BYTES])
+        BASE64.encode(&self.keys[0].clone().chain_update(text).finalize().into_bytes()[..TAG_BYTES])
     }
 
     /// A keyed hash of these bytes, joined.
     pub fn hash(&self, parts: [&[u8]; 2]) -> [u8; 32] {
-        self.0[0].clone().chain_update(parts[0]).chain_update(parts[1]).finalize().into_bytes().into()
+        self.keys[0].clone().chain_update(parts[0]).chain_update(parts[1]).finalize().into_bytes().into()
     }
 
     pub fn has_tagged(&self, text: &str, tag: &str) -> bool {
         let Some(tag) = BASE64.decode(tag).ok().filter(|tag| tag.len() == TAG_BYTES) else { return false };
-        self.0.iter().any(|key| key.clone().chain_update(text).verify_truncated_left(&tag).is_ok())
+        self.keys.iter().any(|key| key.clone().chain_update(text).verify_truncated_left(&tag).is_ok())
     }
 
     /// The claims of a token that one of these keys signed. Nothing is parsed before that is known. The limit on
     /// a request's headers bounds its length.
     pub fn open(&self, token: &str) -> Option<Payload> {
-        let (signed, tag) = token.rsplit_once('.')?;
-        let (header, payload) = signed.split_once('.')?;
-        let tag = decode(tag)?;
-        self.0.iter().find(|key| Hmac::clone(key).chain_update(signed).verify_slice(&tag).is_ok())?;
-        (header == HEADER || header == OTHER_HEADER || names_hs256(header)).then(|| decode(payload))?
+        let mut payload = Payload::new();
+        self.open_into(token, &mut payload).map(|()| payload)
+    }
+
+    /// As [`Self::open`], without moving the claims.
+    pub fn open_into(&self, token: &str, payload: &mut Payload) -> Option<()> {
+        let (signed, signature) = token.split_at_checked(token.len().checked_sub(SIGNATURE_LENGTH)?)?;
+        let (signed, mut tag) = (signed.strip_suffix('.')?, [0; 32]);
+        BASE64.decode_slice(signature, &mut tag).ok()?;
+        self.keys.iter().find(|key| Hmac::clone(key).chain_update(signed).verify_slice(&tag).is_ok())?;
+        let (header, claims) = signed.split_once('.')?;
+        let is_hs256 = matches!(header, SHORT_HEADER | HEADER | OTHER_HEADER) || names_hs256(header);
+        is_hs256.then(|| decode(claims, payload))?
     }
 }
 
@@ -77,12 +94,14 @@ fn names_hs256(header: &str) -> bool {
     struct Header<'a> {
         alg: &'a str,
     }
-    decode(header).is_some_and(|json| serde_json::from_slice(&json).is_ok_and(|header: Header| header.alg == "HS256"))
+    BASE64
+        .decode(header)
+        .is_ok_and(|json| serde_json::from_slice(&json).is_ok_and(|header: Header| header.alg == "HS256"))
 }
 
-fn decode(text: &str) -> Option<Payload> {
-    let mut bytes = Payload::from_elem(0, base64::decoded_len_estimate(text.len()));
-    let length = BASE64.decode_slice(text, &mut bytes).ok()?;
+fn decode(text: &str, bytes: &mut Payload) -> Option<()> {
+    bytes.resize(base64::decoded_len_estimate(text.len()), 0);
+    let length = BASE64.decode_slice(text, bytes).ok()?;
     bytes.truncate(length);
-    Some(bytes)
+    Some(())
 }

@@ -35,11 +35,12 @@ impl Promises {
         if side_queue.is_some() {
             return;
         }
-        let network = network.map_or("", NetworkId::as_str);
-        if let Some((_, furthest)) = networks.iter_mut().find(|(known, _)| known == network) {
+        // Not a `&str`: comparing with an empty one, whose pointer is not valid, is slow with AVX-512.
+        let network = network.map_or_else(CompactString::default, |network| network.as_str().into());
+        if let Some((_, furthest)) = networks.iter_mut().find(|(known, _)| *known == network) {
             *furthest = rank.max(*furthest);
         } else {
-            networks.push((network.into(), rank));
+            networks.push((network, rank));
             networks.sort_unstable_by_key(|(_, rank)| -rank);
             networks.truncate(2);
         }

@@ -4,7 +4,7 @@ use axum::{
     body::{Body, HttpBody},
     extract::{Request, State},
     http::{HeaderMap, StatusCode},
-    response::{IntoResponse, Response},
+    response::Response,
 };
 use jiff::{Timestamp, civil::Date};
 use serde::{Deserialize, Serialize};
@@ -136,11 +136,12 @@ struct Owner<'a> {
 }
 
 impl WaitingRoom {
-    fn place_view(&self, sale: &Sale, owner: Owner, standing: PlaceState) -> Response {
+    /// A [`PlaceView`] as JSON.
+    fn place_view(&self, sale: &Sale, owner: Owner, standing: PlaceState) -> Result<Vec<u8>> {
         let Owner { holder, ticket, membership, ahead } = owner;
         let early = ahead.filter(|ahead| ahead.draw.is_some());
         let mut view = PlaceView {
-            ticket,
+            ticket: "",
             status: PlaceStatus::Expired,
             sale_state: standing.sale_state,
             position: Some(0),
@@ -181,7 +182,13 @@ impl WaitingRoom {
             PlaceStage::Reserved(id) => (view.status, view.reservation_id) = (PlaceStatus::Reserved, Some(id)),
             PlaceStage::Expired => {}
         }
-        Json(view).into_response()
+        // The ticket is half of the answer. It is Base64, so it is put in without a search for characters to escape.
+        let (mut json, at) = (Json(&view).to_bytes()?, r#"{"ticket":""#.len());
+        let end = json.len();
+        json.resize(end + ticket.len(), 0);
+        json.copy_within(at..end, at + ticket.len());
+        json[at..at + ticket.len()].copy_from_slice(ticket.as_bytes());
+        Ok(json)
     }
 }
 
@@ -263,7 +270,7 @@ pub async fn join(State(room): State<WaitingRoom>, Path(id): Path<SaleId>, reque
     let (ticket, holder) = (room.tokens().issue_ticket(&id, &joined, &membership), joined.holder);
     let owner = Owner { holder: &holder, ticket: &ticket, membership: &membership, ahead: ahead.as_deref() };
     // Joining may have shown that the sale was edited.
-    let mut response = room.place_view(&line.live.sale(), owner, standing);
+    let mut response = Json::reusing(request.headers, room.place_view(&line.live.sale(), owner, standing)?);
     // Only on request, or a server that joins for many buyers through one cookie jar would get one place.
     if request.uri.query().is_some_and(|query| query.split('&').any(|pair| pair == "cookie=true")) {
         // With no Path it covers this sale's calls, under whatever prefix a proxy serves them.
@@ -290,7 +297,8 @@ pub async fn poll(State(room): State<WaitingRoom>, Path(id): Path<SaleId>, reque
     let visitor = Visitor { network, wanted, ahead: room.ahead(&line, &sale, &membership).await? };
     let standing = line.poll(&sale, holder.place, &visitor, now).await?;
     let owner = Owner { holder: &holder, ticket: &ticket, membership: &membership, ahead: visitor.ahead.as_deref() };
-    Ok(room.place_view(&sale, owner, standing))
+    let json = room.place_view(&sale, owner, standing)?;
+    Ok(Json::reusing(request.headers, json))
 }
 
 /// Read the line's public state

@@ -9,7 +9,11 @@ use jiff::{Timestamp, civil::Date};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{NetworkId, Scope, buyer_tokens::BuyerTokens, jwt::SigningKeys};
+use super::{
+    NetworkId, Scope,
+    buyer_tokens::BuyerTokens,
+    jwt::{Payload, SigningKeys},
+};
 use crate::{
     domain::{BuyerId, Code, GroupId, Place, Refusal, ReservationId, SaleId, Stay},
     platform::{
@@ -250,8 +254,11 @@ impl Tokens {
         read: impl FnOnce(Holder, Claims) -> T,
     ) -> Result<T, Refusal> {
         let invalid = |why: &str| Code::InvalidToken.because(format!("the {kind} {why}"));
-        let payload = keys.open(token).ok_or_else(|| invalid("was not issued by this gateway"))?;
-        let claims: Claims = serde_json::from_slice(&payload).map_err(|_| invalid("lacks `aud`, `sub` or `jti`"))?;
+        let mut payload = Payload::new();
+        keys.open_into(token, &mut payload).ok_or_else(|| invalid("was not issued by this gateway"))?;
+        // Checking all of it as UTF-8 at once costs less than serde checking each string.
+        let claims = str::from_utf8(&payload).ok().and_then(|text| serde_json::from_str::<Claims>(text).ok());
+        let claims = claims.ok_or_else(|| invalid("lacks `aud`, `sub` or `jti`"))?;
         if claims.aud != sale.as_str() {
             return Err(invalid("is for another sale"));
         }
