@@ -137,7 +137,7 @@ impl Entries {
             _ => who,
         };
         let (id, mailbox, known) = (Uuid::new_v4(), contact.email().map(Contact::mailbox), who.known_buyer());
-        let by_address = || format!("{}{}", entry::BY_ADDRESS, mailbox.as_deref().unwrap_or_default());
+        let by_address = || entry::identity_by_address(mailbox.as_deref().unwrap_or_default());
         let groups = who.membership.groups();
         Ok(Entry {
             sale: sale.id.clone(),

@@ -15,8 +15,10 @@ use crate::{
     selling::{codes::CodeHash, waiting_room::AHEAD},
 };
 
-/// With a mailbox after it, the identity of someone who has only an address. No shop's buyer has such a name.
-pub const BY_ADDRESS: &str = "guest:mail:";
+/// The identity of someone who has only an address. No shop's buyer has such a name.
+pub fn identity_by_address(mailbox: &str) -> String {
+    format!("{}mail:{mailbox}", BuyerId::GUEST_PREFIX)
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema, sqlx::Type)]
 #[schema(value_type = String)]
@@ -165,7 +167,7 @@ pub async fn entries_of(
 pub async fn confirmed_address(postgres: impl PgExecutor<'_>, sale: &SaleId, place: Place) -> Result<Option<String>> {
     let query = "SELECT mailbox FROM entries
                  WHERE sale = $1 AND number = $2 AND status = 'offered' AND starts_with(identity, $3)";
-    let query = sqlx::query_scalar(query).bind(sale).bind(place.0.wrapping_neg()).bind(BY_ADDRESS);
+    let query = sqlx::query_scalar(query).bind(sale).bind(place.0.wrapping_neg()).bind(identity_by_address(""));
     Ok(query.fetch_optional(postgres).await?)
 }
 

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     domain::{Code, EventType, Failure, Place, Result, SaleId},
     inventory::{
-        ledger::{Reservation, awaited, contacts, head},
+        ledger::{Action, Reservation, awaited, contacts, head},
         reconciler::LiveSale,
     },
     outbox::{
@@ -131,7 +131,7 @@ impl Entries {
         let mut list = EntryList::lock(&mut transaction, sale, now).await?;
         let ids = Vec::from_iter(chosen.iter().map(|entry| entry.id));
         let taken: FxHashMap<_, _> = ids.iter().zip(&taken).collect();
-        let (mut changed, mut offers) = (Vec::new(), Vec::new());
+        let (mut changed, mut offers, mut unwanted) = (Vec::new(), Vec::new(), Vec::new());
         // Another gateway may have finished this round meanwhile.
         for mut entry in entry::by_id(&mut *transaction, &sale.id, &ids).await? {
             entry.status = match (entry.status, taken[&entry.id]) {
@@ -142,6 +142,10 @@ impl Entries {
                 }
                 (EntryStatus::Chosen, Taken::Short) => EntryStatus::Waiting,
                 (EntryStatus::Chosen, Taken::Barred) => EntryStatus::Skipped,
+                (EntryStatus::Left | EntryStatus::Skipped, Taken::Held(row)) if entry.reservation.is_none() => {
+                    unwanted.push(row);
+                    continue;
+                }
                 _ => continue,
             };
             list.settled_version = None;
@@ -151,7 +155,12 @@ impl Entries {
         list.save(&mut transaction, &sale.id).await?;
         let offers = Vec::from_iter(offers.into_iter().map(|(at, row)| (&changed[at], row)));
         self.announce(&mut transaction, &sale.id, &offers, now).await?;
-        Ok(transaction.commit().await?)
+        transaction.commit().await?;
+        // Nobody will hear of these holds, so their stock need not wait for them to expire.
+        for row in unwanted.into_iter().filter(|row| row.status.is_live()) {
+            self.0.reservations.change(&sale.id, row.id, Action::Cancel).await?;
+        }
+        Ok(())
     }
 
     /// Gives each hold its entry's contact, and tells the shop and the entrants.

@@ -238,6 +238,26 @@ async fn an_item_that_becomes_a_groups_own_is_offered_only_to_its_members() {
 }
 
 #[tokio::test]
+async fn a_hold_that_a_slow_gateway_takes_for_someone_who_has_left_goes_back_on_sale() {
+    let rig = start("").await;
+    rig.open_sale("drop", 1, json!({ "waiting_list": {} })).await;
+    let hold = rig.hold("drop", "shoe", 1).await.1;
+    let entry = enter(&rig, 0, "ann", cart("shoe", 1)).await.expect(201);
+    pause(&rig, true).await;
+    put_back(&rig, &hold).await;
+    let rows = locking(&rig, "LOCK reservations IN SHARE MODE").await;
+    pause(&rig, false).await;
+    eventually("its hold waits for its row", async || !waiting(&rig, "%new holds%").await.is_empty()).await;
+    // As after another gateway found the stock gone, which lets the buyer leave.
+    sqlx::query("UPDATE entries SET status = 'left'").execute(&rig.postgres).await.unwrap();
+    rows.rollback().await.unwrap();
+    let cancelled = "SELECT count(*) FROM reservations WHERE status = 'cancelled'";
+    eventually("that hold ends", async || rig.number(cancelled).await == 2).await;
+    assert!(read(&rig, &entry).await["reservation"].is_null());
+    rig.finish().await;
+}
+
+#[tokio::test]
 async fn a_stranger_pays_one_proof_of_work_for_each_look_at_the_stock() {
     let mailpit = Mailpit::start().await;
     let rig = start(&mailpit.settings()).await;
