@@ -139,6 +139,10 @@ impl Books {
             return Err(Refusal::invalid("id", format_args!("this is an amendment; name its order, {order}")));
         }
         self.order.clone().apply(&Action::Money(Box::default()), now)?;
+        self.require_captured()
+    }
+
+    pub(super) fn require_captured(&self) -> Result<(), Refusal> {
         if self.capturing {
             return Err(Code::RequestInProgress.because("the payment has yet to be captured; try again shortly"));
         }

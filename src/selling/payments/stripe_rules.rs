@@ -99,6 +99,10 @@ impl Books {
             self.notices.push(Notice::Raise("refunded_elsewhere", detail));
         }
         let ends = self.refunded() >= self.paid();
+        if ends {
+            // An amendment's payment may be about to keep the order standing.
+            self.require_captured()?;
+        }
         self.enter(MoneyChange { cause, event, ends, ..MoneyChange::default() }, now)
     }
 

@@ -88,6 +88,26 @@ async fn a_higher_total_takes_effect_only_once_the_difference_is_captured() {
 }
 
 #[tokio::test]
+async fn a_refund_in_the_dashboard_does_not_end_an_order_whose_amendment_is_being_captured() {
+    let shop = sizes(1).await;
+    let hold = shop.order_of(units("s", 2), PAYS).await;
+    let charge = shop.charge(&hold);
+    let change = shop.linked(&shop.amend(&hold, "up", units("xl", 2)).await.expect(202)["amendment"]);
+    let capture = shop.stall(Operation::Capture, InjectedFault::StallsBefore);
+    shop.pay(&change, "1", PAYS).await.expect(200);
+    capture.reached().await;
+    assert!(shop.provider.books(|books| books.refund_in_dashboard(&charge, 2000)));
+    // This asks Stripe first, and so finds that refund.
+    shop.refund(&hold, json!({ "restock": true })).await.refused(409, "request_in_progress");
+    capture.open();
+    shop.settle().await;
+    shop.hear().await;
+    let order = shop.statement(&hold).await;
+    assert_eq!(members(&order, ["status", "paid", "refunded"]), ["confirmed", "30.00", "20.00"]);
+    shop.finish().await;
+}
+
+#[tokio::test]
 async fn an_amendment_that_is_not_paid_for_leaves_the_order_and_its_stock_as_they_were() {
     let shop = sizes(1).await;
     for ends in ["expiry", "a failed capture", "another amendment", "a refund"] {
