@@ -12,7 +12,7 @@ use super::{
     refund_rules::{RefundOutcome, RefundRequest},
 };
 use crate::{
-    domain::{Code, IdempotencyKey, ReservationId, Result, SaleId},
+    domain::{Code, IdempotencyKey, Refusal, ReservationId, Result, SaleId},
     inventory::ledger::effects,
     outbox::{Actor, change_log::ChangeLogEntry},
     platform::{Connection, REQUEST_TIMEOUT},
@@ -22,7 +22,8 @@ use crate::{
 const ASK_STRIPE_FOR: Duration = Duration::from_millis(1500);
 
 impl Checkout {
-    /// A repeat changes nothing. Without a key, the same amount or items as before count as a repeat.
+    /// A repeat changes nothing. Without a key, the same amount or items as before count as a repeat. `check` may
+    /// refuse it, given the books as they are under the sale's lock.
     pub async fn refund(
         &self,
         by: &Actor,
@@ -30,23 +31,27 @@ impl Checkout {
         id: ReservationId,
         request: &RefundRequest,
         key: Option<&IdempotencyKey>,
+        check: impl FnOnce(&Books) -> Result<(), Refusal>,
     ) -> Result<RefundOutcome> {
         let (known, books) = self.current_books(sale, id).await?;
         let (mut transaction, now) = (self.0.stores.postgres.begin().await?, self.0.stores.clock.now());
         let before = books_store::lock(&mut transaction, &books).await?;
         let mut after = before.clone();
-        let outcome = after.refund(request, key, now)?;
-        if !matches!(outcome, RefundOutcome::Made { .. }) {
-            transaction.rollback().await?;
-            return Ok(outcome);
-        }
+        let outcome = after.refund(request, key, now);
         // Someone who enters the amount that they refunded in Stripe wants it recorded, and not paid again.
-        let amount = after.refunded() - before.refunded();
-        let just_found = before.refunds[known..].iter().filter(|it| it.origin == RefundOrigin::Stripe && it.stands());
-        if request.amount.is_some() && just_found.map(|refund| refund.amount).any(|found| found == amount) {
+        let (is_made, amount) =
+            (matches!(outcome, Ok(RefundOutcome::Made { .. })), after.refunded() - before.refunded());
+        let mut just_found =
+            before.refunds[known..].iter().filter(|it| it.origin == RefundOrigin::Stripe && it.stands());
+        if is_made && request.amount.is_some() && just_found.any(|found| found.amount == amount) {
             transaction.rollback().await?;
             let why = format!("{} was refunded in Stripe, which is now recorded", before.money(amount));
             return Err(Code::AlreadyRefunded.because(format!("{why}; ask again only to refund as much again")).into());
+        }
+        let outcome = check(&before).and(outcome)?;
+        if !is_made {
+            transaction.rollback().await?;
+            return Ok(outcome);
         }
         self.save_refund(&mut transaction, by, &before, &mut after, now).await?;
         transaction.commit().await?;

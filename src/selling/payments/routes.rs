@@ -107,7 +107,8 @@ async fn refund(
     body: Body,
 ) -> Result<Response> {
     let key = optional_key(&headers)?;
-    this.refund(&by, &sale, id, &http::json_body(body, http::SMALL_BODY_BYTES).await?, key.as_ref()).await?;
+    let request = http::json_body(body, http::SMALL_BODY_BYTES).await?;
+    this.refund(&by, &sale, id, &request, key.as_ref(), |_| Ok(())).await?;
     read_payments(State(this), Path((sale, id))).await
 }
 

@@ -103,10 +103,8 @@ async fn refund(
         paid_elsewhere: form.typed("paid_elsewhere") == "true",
     };
     let key: IdempotencyKey = form.parse("key")?;
-    if let Some(shown) = form.version {
-        ensure_no_refund_since(shown, &console.checkout.books(&sale.id, id).await?, &sale, &key)?;
-    }
-    let outcome = console.checkout.refund(&viewer.actor(), &sale.id, id, &request, Some(&key)).await;
+    let check = |books: &Books| form.version.map_or(Ok(()), |shown| ensure_no_refund_since(shown, books, &sale, &key));
+    let outcome = console.checkout.refund(&viewer.actor(), &sale.id, id, &request, Some(&key), check).await;
     let notice = match outcome.map_err(|failure| rows.in_form(failure))? {
         RefundOutcome::NothingLeft => {
             return Err(Code::AlreadyRefunded.because("nothing is left to refund on this order").into());

@@ -8,7 +8,10 @@ use super::{
     browser::{fill, press, sign_in_as_ada, visit},
     field,
 };
-use crate::harness::{Browser, Rig, eventually};
+use crate::{
+    harness::{Browser, Rig, eventually},
+    payments::stalls::{locking, waiting},
+};
 
 #[tokio::test]
 async fn support_refunds_a_unit_amends_an_order_compares_with_stripe_and_refunds_the_rest() {
@@ -96,19 +99,33 @@ async fn a_refund_form_that_was_opened_before_another_refund_asks_first() {
     rig.confirm("drop", &id, "paid").await.expect(200);
     let path = format!("/sales/drop/reservations/{id}");
     let (first, second) = (ada.page(&path).await, ada.page(&path).await);
-    let refund = |page: &str, version: Option<&str>| {
+    let refund = |path: &str, page: &str, version: Option<&str>| {
         let form = page.split_once("id=\"refund\"").unwrap().1.split_once("</form>").unwrap().0;
         let shown = form.contains("name=\"version\"").then(|| field(form, "version"));
         let fields = [("key", field(form, "key")), ("version", version.or(shown).unwrap_or_default()), ("amount", "4")];
         ada.post(&format!("{path}/refund"), &fields)
     };
     for _ in 0..2 {
-        assert_eq!(refund(&first, None).await.status, 204);
+        assert_eq!(refund(&path, &first, None).await.status, 204);
     }
-    let asked = refund(&second, None).await.refused(412, "edit_conflict");
+    let asked = refund(&path, &second, None).await.refused(412, "edit_conflict");
     assert!(asked["detail"].to_string().contains("4.00 EUR"), "{asked}");
     assert_eq!(rig.number("SELECT count(*) FROM refunds").await, 1);
-    assert_eq!(refund(&second, asked["resend"]["fields"]["version"].as_str()).await.status, 204);
+    assert_eq!(refund(&path, &second, asked["resend"]["fields"]["version"].as_str()).await.status, 204);
     assert_eq!(rig.number("SELECT count(*) FROM refunds").await, 2);
+
+    // Two that are sent at the same moment.
+    let id = rig.hold("drop", "shoe", 2).await.1;
+    rig.confirm("drop", &id, "paid too").await.expect(200);
+    let path = format!("/sales/drop/reservations/{id}");
+    let (first, second) = (ada.page(&path).await, ada.page(&path).await);
+    let lock = locking(&rig, "SELECT FROM sales WHERE id = 'drop' FOR NO KEY UPDATE").await;
+    let unlock = async {
+        eventually("both wait for the sale", async || waiting(&rig, "%FOR NO KEY UPDATE%").await.len() == 2).await;
+        lock.rollback().await.unwrap();
+    };
+    let (first, second, ()) = tokio::join!(refund(&path, &first, None), refund(&path, &second, None), unlock);
+    assert_eq!((first.status.min(second.status), first.status.max(second.status)), (204, 412));
+    assert_eq!(rig.number("SELECT count(*) FROM refunds").await, 3);
     rig.finish().await;
 }
