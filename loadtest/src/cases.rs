@@ -26,6 +26,8 @@ pub struct Arguments {
     cases: Vec<Case>,
     #[arg(long, default_value_t = 3)]
     seconds: u32,
+    #[arg(long, default_value_t = 256)]
+    connections: u32,
     /// Acknowledge by Redis, not by the ledger
     #[arg(long)]
     redis: bool,
@@ -57,13 +59,15 @@ pub enum Case {
     LargeLedger,
 }
 
-pub async fn run(Arguments { cases, seconds, redis, citus }: Arguments) -> anyhow::Result<()> {
+pub async fn run(Arguments { cases, seconds, connections, redis, citus }: Arguments) -> anyhow::Result<()> {
+    let allowed = rushgate::platform::http::connections_allowed(connections);
+    ensure!(allowed == connections, "this machine allows fewer open files than that");
     let mut bench = if citus { Bench::start_on_citus().await? } else { Bench::start().await? };
     println!("| Case {}", Figures::HEADER);
     for &case in if cases.is_empty() { Case::value_variants() } else { &cases } {
         bench.reset().await?;
         let server = bench.gateway(if redis { ACKNOWLEDGE_REDIS } else { ACKNOWLEDGE_LEDGER }).await?;
-        let run = Run { bench: &bench, server: &server, load: Load { connections: 256, seconds } };
+        let run = Run { bench: &bench, server: &server, load: Load { connections, seconds } };
         let figures = run.case(case).await?;
         println!("{}", figures.row(case.to_possible_value().unwrap_or_default().get_name()));
     }
