@@ -45,11 +45,13 @@ async fn restock_and_open_in(rig: &Rig, seconds: Option<i64>) {
 async fn last_weeks_tickets_have_no_place_at_a_new_opening() {
     for opens_in in [Some(10), None] {
         let (rig, old) = sold_out(json!({})).await;
-        rig.advance(7 * 86_400);
         if opens_in.is_none() {
+            // Not the whole week at once, or the gateway's last look at the line would count as a use a week later.
+            rig.advance(2 * 3600);
             let keys = async || rig.redis.ask::<Vec<String>>(&["KEYS", "*{drop}*"]).await.unwrap();
             eventually("the sale is unloaded", async || keys().await.is_empty()).await;
         }
+        rig.advance(7 * 86_400);
         restock_and_open_in(&rig, opens_in).await;
         let new = join(&rig).await;
         rig.advance(15);
