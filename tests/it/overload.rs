@@ -10,7 +10,10 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::harness::{Api, Rig, eventually, until};
+use crate::{
+    harness::{ADMIN_KEY, Api, Rig, eventually, until},
+    payments::stalls::{locking, waiting},
+};
 
 const LONG: Duration = Duration::from_secs(25);
 
@@ -63,6 +66,21 @@ async fn a_refusal_that_leaves_a_body_unread_says_that_its_connection_closes() {
     let mut answer = String::new();
     timeout(LONG, connect(&rig, head).await.read_to_string(&mut answer)).await.unwrap().unwrap();
     assert!(answer.starts_with("HTTP/1.1 401") && answer.contains("connection: close"), "{answer}");
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn a_request_whose_client_hangs_up_is_dropped() {
+    let rig = Rig::start().await;
+    let lock = locking(&rig, "LOCK change_log").await;
+    let head = format!("GET /v1/admin/changes HTTP/1.1\r\nauthorization: Bearer {ADMIN_KEY}\r\n\r\n");
+    let (mut stream, mut answer) = (connect(&rig, &head).await, String::new());
+    eventually("it waits for the lock", async || !waiting(&rig, "%change_log%").await.is_empty()).await;
+    stream.shutdown().await.unwrap();
+    // One that went on would be answered 503 at its time limit.
+    timeout(LONG, stream.read_to_string(&mut answer)).await.unwrap().unwrap();
+    assert_eq!(answer, "");
+    lock.rollback().await.unwrap();
     rig.finish().await;
 }
 

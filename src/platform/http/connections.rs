@@ -15,8 +15,10 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use smallvec::SmallVec;
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
+    net::TcpStream,
     task::AbortHandle,
 };
+use tokio_io_timeout::TimeoutWriter;
 
 /// File descriptors reserved for the stores, outgoing calls and logs.
 const SPARE_FILES: u64 = 512;
@@ -69,13 +71,21 @@ impl Drop for Answering {
     }
 }
 
-/// A socket that tells its [`Activity`] when everything written so far has gone to the kernel.
-pub struct Watched<S> {
-    pub socket: S,
+/// A socket that tells its [`Activity`] when everything written so far has gone to the kernel, and fails once the client
+/// has hung up.
+pub struct Watched {
+    pub socket: Pin<Box<TimeoutWriter<TcpStream>>>,
     pub activity: Arc<Activity>,
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for Watched<S> {
+impl Watched {
+    /// If the client has not, the task is woken when it sends something or does.
+    fn has_hung_up(&self, context: &mut Context<'_>) -> bool {
+        matches!(self.socket.get_ref().poll_peek(context, &mut ReadBuf::new(&mut [0])), Poll::Ready(Ok(0) | Err(_)))
+    }
+}
+
+impl AsyncRead for Watched {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -85,7 +95,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Watched<S> {
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Watched<S> {
+impl AsyncWrite for Watched {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.socket).poll_write(context, bytes)
     }
@@ -104,9 +114,11 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Watched<S> {
         self.poll_write(context, &joined)
     }
 
-    /// hyper flushes only once its own buffer is empty.
+    /// hyper flushes whenever its task has run, but only once its own buffer is empty.
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.activity.unsent.store(false, Ordering::Relaxed);
+        if !self.activity.unsent.swap(false, Ordering::Relaxed) && self.has_hung_up(context) {
+            return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
+        }
         Pin::new(&mut self.socket).poll_flush(context)
     }
 

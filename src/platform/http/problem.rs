@@ -1,7 +1,7 @@
 //! Responses: JSON documents, and RFC 9457 problems for every failure.
 
 use axum::{
-    body::Body,
+    body::{Body, Bytes},
     http::{HeaderMap, HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
@@ -29,7 +29,8 @@ impl Json<()> {
 
     /// As [`Self::of_bytes`], in the memory of the request's headers.
     pub fn reusing(mut headers: HeaderMap, body: Vec<u8>) -> Response {
-        let mut response = Response::new(Body::from(body));
+        // A buffer with no room to spare needs no second allocation to become `Bytes`.
+        let mut response = Response::new(Body::from(Bytes::from(body.into_boxed_slice())));
         headers.clear();
         *response.headers_mut() = headers;
         response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));

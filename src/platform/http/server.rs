@@ -60,6 +60,8 @@ pub async fn serve(listener: TcpListener, filter: RequestFilter, limits: Limits,
     let mut http = http1::Builder::new();
     // Without `writev`, hyper copies each body into a buffer of the connection, which stays as large as the largest.
     http.max_buf_size(MAX_HEADER_BYTES).writev(true);
+    // `Watched` notices a client that hangs up. hyper's own check for that allocates a new buffer for every request.
+    http.half_close(true);
     // In place of hyper's limit on the time for headers, which sets a timer for every request.
     let mut idle_checks = tokio::time::interval(idle / IDLE_CHECKS);
     idle_checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
