@@ -100,7 +100,9 @@ impl Reseller {
             self.pass(0).await;
             let (holds, busy) = (self.number(holds).await, self.number(busy).await);
             let open = holds + busy + books::unfinished(&self.postgres).await + self.number(bookings).await;
-            self.advance(if holds > 0 && busy == 0 { 1000 } else { 2 * open.min(1) });
+            // A job that has failed often waits for minutes, which steps of 2 s might not reach in time.
+            let step = if self.number("SELECT count(*) FROM jobs WHERE failures >= 6").await > 0 { 8 } else { 2 };
+            self.advance(if holds > 0 && busy == 0 { 1000 } else { step * open.min(1) });
             open == 0
         })
         .await;
