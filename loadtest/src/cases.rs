@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::{
     compare::{Figures, MOST_HOLDS_A_SECOND, ONE_HOT, count_holds, hot_sale, journeys_on, measure, sale_id},
     harness::{
-        ACKNOWLEDGE_LEDGER, ACKNOWLEDGE_REDIS, ADMIN_KEY, Bench, Requests, Server, raw_request,
+        ACKNOWLEDGE_LEDGER, ACKNOWLEDGE_REDIS, ADMIN_KEY, Bench, Requests, Server, allow_connections, raw_request,
         wrk::{self, Load, Outcome},
     },
 };
@@ -60,8 +60,7 @@ pub enum Case {
 }
 
 pub async fn run(Arguments { cases, seconds, connections, redis, citus }: Arguments) -> anyhow::Result<()> {
-    let allowed = rushgate::platform::http::connections_allowed(connections);
-    ensure!(allowed == connections, "this machine allows fewer open files than that");
+    allow_connections(connections)?;
     let mut bench = if citus { Bench::start_on_citus().await? } else { Bench::start().await? };
     println!("| Case {}", Figures::HEADER);
     for &case in if cases.is_empty() { Case::value_variants() } else { &cases } {

@@ -28,7 +28,7 @@ use tokio::{
 
 use crate::{
     compare::{ONE_HOT, hot_sale, sale_id},
-    harness::{ADMIN_KEY, Bench, Server, median, peak_memory_bytes, raw_request},
+    harness::{ADMIN_KEY, Bench, Server, allow_connections, median, peak_memory_bytes, raw_request},
 };
 
 const QUEUE: &str = "/v1/sales/bench/queue";
@@ -44,10 +44,7 @@ pub struct Arguments {
 }
 
 pub async fn run(Arguments { connections, seconds }: Arguments) -> anyhow::Result<()> {
-    ensure!(
-        rushgate::platform::http::connections_allowed(connections) == connections,
-        "the limit on open files is too low"
-    );
+    allow_connections(connections)?;
     let bench = Bench::start().await?;
     let server = bench.gateway("").await?;
     let mut document = hot_sale();

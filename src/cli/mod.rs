@@ -175,13 +175,16 @@ fn settings(file: Option<PathBuf>, command: &Command) -> anyhow::Result<Settings
 
 /// How many tasks run before the kernel is asked for more events, if that many are ready. Tokio's default of 61 costs a
 /// busy gateway 2% more.
-const TASKS_BETWEEN_POLLS: u32 = 255;
+const TASKS_BETWEEN_EVENT_CHECKS: u32 = 255;
 
 /// With one thread there is nothing to steal work from, and the simpler scheduler costs less.
 fn runtime(settings: &Settings) -> std::io::Result<tokio::runtime::Runtime> {
     let half_the_cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get) / 2;
     match if settings.threads == 0 { half_the_cores } else { settings.threads } {
-        0 | 1 => tokio::runtime::Builder::new_current_thread().event_interval(TASKS_BETWEEN_POLLS).enable_all().build(),
+        0 | 1 => tokio::runtime::Builder::new_current_thread()
+            .event_interval(TASKS_BETWEEN_EVENT_CHECKS)
+            .enable_all()
+            .build(),
         threads => tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build(),
     }
 }

@@ -20,7 +20,7 @@ use futures_util::{
 };
 use sqlx::{
     AssertSqlSafe, Connection as _, Either, Execute, Executor, PgConnection, PgPool, Postgres, SqlStr,
-    postgres::{PgQueryResult, PgRow, PgStatement, PgTypeInfo},
+    postgres::{PgConnectOptions, PgQueryResult, PgRow, PgStatement, PgTypeInfo},
 };
 
 use super::{
@@ -60,13 +60,13 @@ impl From<PgPool> for Database {
     /// Opens connections of its own to the same database.
     fn from(pool: PgPool) -> Self {
         let (options, connections) = (pool.connect_options(), pool.options().get_max_connections());
-        Self::new(Pool::new((*options).clone(), connections, Sessions::new("", Some(Pooling::Session), false)))
+        Self::new((*options).clone(), connections, Sessions::new("", Some(Pooling::Session), false))
     }
 }
 
 impl Database {
-    pub(super) fn new(pool: Pool) -> Self {
-        Self { pool: Arc::new(pool), limit: Limit::Fixed(REQUEST_TIMEOUT) }
+    pub(super) fn new(options: PgConnectOptions, connections: u32, sessions: Sessions) -> Self {
+        Self { pool: Arc::new(Pool::new(options, connections, sessions)), limit: Limit::Fixed(REQUEST_TIMEOUT) }
     }
 
     /// For a statement that may compute for minutes and keeps no buyer waiting, such as an audit's.

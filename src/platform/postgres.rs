@@ -12,7 +12,6 @@ use uuid::Uuid;
 use super::{
     Database, REQUEST_TIMEOUT,
     migrations::migrate,
-    pool::Pool,
     pooler::{Pooling, Probed, probe},
     sessions::Sessions,
 };
@@ -32,7 +31,7 @@ pub async fn connect(url: &str, connections: u32) -> anyhow::Result<Database> {
     migrate(&mut first, &mut second).await?;
     let is_distributed = is_distributed(&mut first).await?;
     tokio::try_join!(first.close(), second.close())?;
-    Ok(pool(options(url)?, connections, Sessions::new("", Some(pooling), is_distributed)))
+    Ok(Database::new(options(url)?, connections, Sessions::new("", Some(pooling), is_distributed)))
 }
 
 /// Connects without migrating, and changes nothing.
@@ -49,16 +48,16 @@ pub async fn probe_postgres(url: &str) -> anyhow::Result<Probed> {
 pub fn read_pool(url: &str, connections: u32, session: &str, primary: &Database) -> anyhow::Result<Database> {
     let options = options(url).context("`reads.replica_url` or `database_url` is not a Postgres URL")?;
     let guards = "SET default_transaction_read_only = on; SET statement_timeout = '2s'";
-    Ok(pool(options, connections, Sessions::new(&format!("{guards}; {session}"), None, primary.is_distributed())))
+    Ok(Database::new(
+        options,
+        connections,
+        Sessions::new(&format!("{guards}; {session}"), None, primary.is_distributed()),
+    ))
 }
 
 /// PgBouncer refuses a client that sets `extra_float_digits`, and Postgres's default already loses no digit.
 fn options(url: &str) -> sqlx::Result<PgConnectOptions> {
     Ok(url.parse::<PgConnectOptions>()?.extra_float_digits(None))
-}
-
-fn pool(options: PgConnectOptions, connections: u32, sessions: Sessions) -> Database {
-    Database::new(Pool::new(options, connections, sessions))
 }
 
 impl From<sqlx::Error> for Failure {

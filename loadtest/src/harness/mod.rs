@@ -117,3 +117,10 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     values.sort_by(f64::total_cmp);
     values.get(values.len() / 2).copied().unwrap_or(f64::NAN)
 }
+
+/// Raises the limit on open files, which wrk and the gateway inherit.
+pub fn allow_connections(connections: u32) -> anyhow::Result<()> {
+    let allowed = rushgate::platform::http::connections_allowed(connections);
+    anyhow::ensure!(allowed == connections, "the limit on open files allows only {allowed} connections");
+    Ok(())
+}

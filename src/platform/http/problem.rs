@@ -22,12 +22,7 @@ impl<T: Serialize> Json<T> {
 }
 
 impl Json<()> {
-    /// The response for a body that is JSON already.
-    pub fn of_bytes(body: Vec<u8>) -> Response {
-        Self::reusing(HeaderMap::new(), body)
-    }
-
-    /// As [`Self::of_bytes`], in the memory of the request's headers.
+    /// The response for a body that is JSON already, in the memory of the request's headers.
     pub fn reusing(mut headers: HeaderMap, body: Vec<u8>) -> Response {
         // A buffer with no room to spare needs no second allocation to become `Bytes`.
         let mut response = Response::new(Body::from(Bytes::from(body.into_boxed_slice())));
@@ -40,7 +35,7 @@ impl Json<()> {
 
 impl<T: Serialize> IntoResponse for Json<T> {
     fn into_response(self) -> Response {
-        self.to_bytes().map(Json::of_bytes).into_response()
+        self.to_bytes().map(|body| Json::reusing(HeaderMap::new(), body)).into_response()
     }
 }
 

@@ -39,17 +39,19 @@ impl Checkout {
         let mut after = before.clone();
         let outcome = after.refund(request, key, now);
         // Someone who enters the amount that they refunded in Stripe wants it recorded, and not paid again.
-        let (is_made, amount) =
-            (matches!(outcome, Ok(RefundOutcome::Made { .. })), after.refunded() - before.refunded());
+        let amount = after.refunded() - before.refunded();
         let mut just_found =
             before.refunds[known..].iter().filter(|it| it.origin == RefundOrigin::Stripe && it.stands());
-        if is_made && request.amount.is_some() && just_found.any(|found| found.amount == amount) {
+        if matches!(outcome, Ok(RefundOutcome::Made { .. }))
+            && request.amount.is_some()
+            && just_found.any(|found| found.amount == amount)
+        {
             transaction.rollback().await?;
             let why = format!("{} was refunded in Stripe, which is now recorded", before.money(amount));
             return Err(Code::AlreadyRefunded.because(format!("{why}; ask again only to refund as much again")).into());
         }
         let outcome = check(&before).and(outcome)?;
-        if !is_made {
+        if matches!(outcome, RefundOutcome::Repeat | RefundOutcome::NothingLeft) {
             transaction.rollback().await?;
             return Ok(outcome);
         }
