@@ -85,6 +85,26 @@ async fn a_request_whose_client_hangs_up_is_dropped() {
 }
 
 #[tokio::test]
+async fn shutdown_closes_idle_connections_while_it_waits_for_an_answer() {
+    let mut rig = Rig::start().await;
+    let mut idle = connect(&rig, "GET /healthz HTTP/1.1\r\n\r\n").await;
+    idle.read_exact(&mut [0; 12]).await.unwrap();
+    let lock = locking(&rig, "LOCK change_log").await;
+    let head = format!("GET /v1/admin/changes HTTP/1.1\r\nauthorization: Bearer {ADMIN_KEY}\r\n\r\n");
+    let (mut busy, mut answer) = (connect(&rig, &head).await, String::new());
+    eventually("it waits for the lock", async || !waiting(&rig, "%change_log%").await.is_empty()).await;
+
+    tokio::join!(rig.stop_gateway(0), async {
+        assert!(is_closed_soon(&mut idle).await);
+        lock.rollback().await.unwrap();
+        timeout(LONG, busy.read_to_string(&mut answer)).await.unwrap().unwrap();
+    });
+    assert!(answer.starts_with("HTTP/1.1 200") && answer.contains("connection: close"), "{answer}");
+    rig.add_gateway("").await;
+    rig.finish().await;
+}
+
+#[tokio::test]
 async fn idle_slow_and_deaf_clients_are_cut_off() {
     let rig = Rig::with().settings("[limits]\nidle_seconds = 1").start().await;
     let mut deaf = connect(&rig, &"GET /openapi.json HTTP/1.1\r\n\r\n".repeat(2000)).await;

@@ -2,15 +2,19 @@
 
 use std::{
     collections::VecDeque,
+    future::poll_fn,
     io::{self, IoSlice},
     pin::Pin,
     sync::{
-        Arc, Weak,
+        Arc, OnceLock, Weak,
         atomic::{AtomicBool, AtomicU32, Ordering},
     },
-    task::{Context, Poll},
+    task::{Context, Poll, Waker},
+    time::Duration,
 };
 
+use axum::body::{Body, HttpBody};
+use http_body_util::BodyExt;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use smallvec::SmallVec;
 use tokio::{
@@ -27,6 +31,7 @@ const SEARCH: usize = 64;
 /// How often every connection is looked at in the time for which one may be idle.
 pub const IDLE_CHECKS: u32 = 10;
 const SHORT_ANSWER_BYTES: usize = 2048;
+const CLOSING_CHECK_EVERY: Duration = Duration::from_millis(5);
 
 /// Raises the limit on open files towards `wanted` connections, and says how many it allows.
 pub fn connections_allowed(wanted: u32) -> u32 {
@@ -39,6 +44,7 @@ pub fn connections_allowed(wanted: u32) -> u32 {
 }
 
 /// What a connection's task shares with the list. The connection counts as open while this lives.
+#[derive(Default)]
 pub struct Activity {
     /// Whether a request is being handled, or its answer's body is still being produced.
     answering: AtomicBool,
@@ -46,14 +52,41 @@ pub struct Activity {
     unsent: AtomicBool,
     /// How many checks in a row have found it idle, with no request in between.
     idle_checks: AtomicU32,
+    /// Whether the gateway is shutting down. A channel in place of these two would take a lock each time the task runs.
+    closing: AtomicBool,
+    task: OnceLock<Waker>,
     _counted: Arc<()>,
 }
 
 impl Activity {
-    pub fn answering(self: Arc<Self>) -> Answering {
+    pub fn begin_answer(&self) {
         self.answering.store(true, Ordering::Relaxed);
         self.idle_checks.store(0, Ordering::Relaxed);
-        Answering(self)
+    }
+
+    /// Ends the answer once hyper has taken the last of its body. It takes one that is whole in memory at once.
+    pub fn end_answer(self: &Arc<Self>, body: &mut Body) {
+        if body.size_hint().exact().is_some() {
+            return self.note_answered();
+        }
+        let streaming = Streaming(self.clone());
+        *body = Body::new(std::mem::take(body).map_err(move |error| {
+            let _until_the_body_ends = &streaming;
+            error
+        }));
+    }
+
+    fn note_answered(&self) {
+        self.unsent.store(true, Ordering::Relaxed);
+        self.answering.store(false, Ordering::Relaxed);
+    }
+
+    /// Runs the connection's `work`. Gives `None` if the gateway begins to shut down first.
+    pub fn until_closing<F: Future>(&self, mut work: Pin<&mut F>) -> impl Future<Output = Option<F::Output>> {
+        poll_fn(move |context| {
+            self.task.get_or_init(|| context.waker().clone());
+            if self.closing.load(Ordering::Relaxed) { Poll::Ready(None) } else { work.as_mut().poll(context).map(Some) }
+        })
     }
 
     fn is_busy(&self) -> bool {
@@ -61,13 +94,12 @@ impl Activity {
     }
 }
 
-/// Lives from the start of a request until hyper has taken the last of its answer's body.
-pub struct Answering(Arc<Activity>);
+/// Lives as long as a body that is produced while it is sent.
+struct Streaming(Arc<Activity>);
 
-impl Drop for Answering {
+impl Drop for Streaming {
     fn drop(&mut self) {
-        self.0.unsent.store(true, Ordering::Relaxed);
-        self.0.answering.store(false, Ordering::Relaxed);
+        self.0.note_answered();
     }
 }
 
@@ -116,7 +148,9 @@ impl AsyncWrite for Watched {
 
     /// hyper flushes whenever its task has run, but only once its own buffer is empty.
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        if !self.activity.unsent.swap(false, Ordering::Relaxed) && self.has_hung_up(context) {
+        if self.activity.unsent.load(Ordering::Relaxed) {
+            self.activity.unsent.store(false, Ordering::Relaxed);
+        } else if self.has_hung_up(context) {
             return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
         }
         Pin::new(&mut self.socket).poll_flush(context)
@@ -158,8 +192,7 @@ impl Connections {
                 return true;
             }
         }
-        let (answering, unsent, idle_checks) = Default::default();
-        let activity = Arc::new(Activity { answering, unsent, idle_checks, _counted: self.counter.clone() });
+        let activity = Arc::new(Activity { _counted: self.counter.clone(), ..Activity::default() });
         self.tasks.push_back((Arc::downgrade(&activity), tokio::spawn(serve(activity)).abort_handle()));
         at_the_limit
     }
@@ -171,6 +204,17 @@ impl Connections {
             if activity.idle_checks.fetch_add(1, Ordering::Relaxed) >= IDLE_CHECKS {
                 task.abort();
             }
+        }
+    }
+
+    /// Tells each to close once it has sent the answer that it is working on, and waits until all have.
+    pub async fn close_all(&self) {
+        while self.open() > 0 {
+            for activity in self.tasks.iter().filter_map(|(activity, _)| activity.upgrade()) {
+                activity.closing.store(true, Ordering::Relaxed);
+                activity.task.get().inspect(|task| task.wake_by_ref());
+            }
+            tokio::time::sleep(CLOSING_CHECK_EVERY).await;
         }
     }
 

@@ -5,7 +5,7 @@ use std::{convert::Infallible, future::ready, net::IpAddr, sync::Arc};
 
 use axum::{
     Router,
-    body::Body,
+    body::{Body, HttpBody},
     http::{HeaderMap, HeaderValue, Request, StatusCode, Uri, header},
     response::{IntoResponse, Response},
 };
@@ -17,6 +17,7 @@ use tower_http::cors::CorsLayer;
 
 use super::{
     AddressLimit, Caller, Classified, FastRoute, KeyRing, RequestLog, Route, RouteTable, SaleCall, bearer,
+    connections::Activity,
     keys::missing_key,
     problem::is_problem,
     shedding::{self, Shedding},
@@ -64,25 +65,38 @@ impl RequestFilter {
         Self { router, error_pages, fast_routes, cors, guards, log, shedding: Shedding::default(), responses }
     }
 
-    pub async fn answer(&self, peer: IpAddr, class: Classified, mut request: Request<Incoming>) -> Response {
-        let mut record = self.log.begin(class.route, &request);
-        if class.route.needs_key()
-            && let Ok(Some(key)) = bearer(request.headers())
-        {
-            record.caller = match self.guards.keys.find(key) {
-                None => Box::pin(self.guards.keys.find_new(key)).await,
-                known => known,
-            };
-            if let Some(caller) = &record.caller {
-                request.extensions_mut().insert(caller.clone());
+    #[expect(clippy::manual_async_fn, reason = "an `async fn` would keep room for a second copy of the request")]
+    pub(super) fn answer(
+        &self,
+        peer: IpAddr,
+        connection: &Arc<Activity>,
+        mut request: Request<Incoming>,
+    ) -> impl Future<Output = Response> {
+        async move {
+            let class = Classified::of(request.method(), request.uri().path());
+            // While it waits here, its connection may be closed to make room.
+            self.shedding.give_way(class.route.priority()).await;
+            connection.begin_answer();
+            let mut record = self.log.begin(class.route, &request);
+            if class.route.needs_key()
+                && let Ok(Some(key)) = bearer(request.headers())
+            {
+                record.caller = match self.guards.keys.find(key) {
+                    None => Box::pin(self.guards.keys.find_new(key)).await,
+                    known => known,
+                };
+                if let Some(caller) = &record.caller {
+                    request.extensions_mut().insert(caller.clone());
+                }
             }
+            let mut response = record.span.around(self.respond(peer, class, request)).await;
+            // An answer is personal unless its route says that it may be shared.
+            response.headers_mut().entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
+            self.responses[usize::from(response.status().as_u16() / 100).clamp(1, 5) - 1].increment(1);
+            self.log.end(record, &mut response);
+            connection.end_answer(response.body_mut());
+            response
         }
-        let mut response = record.span.around(self.respond(peer, class, request)).await;
-        // An answer is personal unless its route says that it may be shared.
-        response.headers_mut().entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
-        self.responses[usize::from(response.status().as_u16() / 100).clamp(1, 5) - 1].increment(1);
-        self.log.end(record, &mut response);
-        response
     }
 
     /// Boxed, so that what is kept for each connection and moved for each request stays small.
@@ -122,7 +136,10 @@ impl RequestFilter {
         } else if self.shedding.sheds(class.route.priority()) {
             ready(shedding::refusal()).boxed()
         } else if let Some((fast_route, sale)) = FastRoute::find(&self.fast_routes, class) {
-            (fast_route.handler)(sale, request.map(Body::new))
+            (fast_route.handler)(
+                sale,
+                request.map(|body| if body.is_end_stream() { Body::empty() } else { Body::new(body) }),
+            )
         } else {
             self.router.clone().call(request).map(|Ok(response)| response).boxed()
         }

@@ -1,8 +1,10 @@
 //! Accepts connections, and finishes their requests on shutdown.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{convert::Infallible, net::IpAddr, pin::pin, sync::Arc, time::Duration};
 
 use anyhow::Context;
+use axum::response::Response;
+use futures_util::FutureExt;
 use hyper::{
     Request, StatusCode,
     body::{Body, Incoming},
@@ -10,9 +12,9 @@ use hyper::{
     server::conn::http1,
     service::service_fn,
 };
-use hyper_util::{rt::TokioIo, server::graceful::GracefulShutdown};
+use hyper_util::rt::TokioIo;
 use tokio::{
-    net::{TcpListener, TcpSocket},
+    net::{TcpListener, TcpSocket, TcpStream},
     task::coop::unconstrained,
     time::MissedTickBehavior,
 };
@@ -20,12 +22,11 @@ use tokio_io_timeout::TimeoutWriter;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{
-    Classified, RequestFilter,
-    connections::{Connections, IDLE_CHECKS, Watched},
+    RequestFilter,
+    connections::{Activity, Connections, IDLE_CHECKS, Watched},
     connections_allowed,
 };
 use crate::platform::config::Limits;
-use http_body_util::BodyExt;
 
 /// Large, because many buyers connect at once. The kernel lowers this to its own limit.
 const BACKLOG: u32 = 65_535;
@@ -56,12 +57,6 @@ pub async fn serve(listener: TcpListener, filter: RequestFilter, limits: Limits,
         AbortOnDropHandle::new(tokio::spawn(async move { filter.shedding.watch(longest_wait).await }))
     });
     let mut connections = Connections::new(connections_allowed(limits.max_connections));
-    let shutdown = GracefulShutdown::new();
-    let mut http = http1::Builder::new();
-    // Without `writev`, hyper copies each body into a buffer of the connection, which stays as large as the largest.
-    http.max_buf_size(MAX_HEADER_BYTES).writev(true);
-    // `Watched` notices a client that hangs up. hyper's own check for that allocates a new buffer for every request.
-    http.half_close(true);
     // In place of hyper's limit on the time for headers, which sets a timer for every request.
     let mut idle_checks = tokio::time::interval(idle / IDLE_CHECKS);
     idle_checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -89,40 +84,49 @@ pub async fn serve(listener: TcpListener, filter: RequestFilter, limits: Limits,
         // hyper has no timeout for a client that stops reading.
         let mut stream = TimeoutWriter::new(stream);
         stream.set_timeout(Some(idle.min(LONGEST_WRITE)));
-        let filter = filter.clone();
-        let at_the_limit = connections.spawn(|activity| {
-            let socket = Watched { socket: Box::pin(stream), activity: activity.clone() };
-            let service = service_fn(move |request: Request<Incoming>| {
-                let (filter, activity) = (filter.clone(), activity.clone());
-                async move {
-                    let class = Classified::of(request.method(), request.uri().path());
-                    // While it waits here, its connection may be closed to make room.
-                    filter.shedding.give_way(class.route.priority()).await;
-                    let answering = activity.answering();
-                    let is_long = request.body().size_hint().lower() > SHORT_BODY_BYTES;
-                    let mut response = filter.answer(peer.ip(), class, request).await;
-                    if is_long && !response.status().is_success() || response.status() == StatusCode::PAYLOAD_TOO_LARGE
-                    {
-                        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-                    }
-                    // The closure keeps `answering` alive for as long as the body. `map_err` keeps the body's length.
-                    Ok::<_, Infallible>(response.map(|body| {
-                        body.map_err(move |error| {
-                            let _until_the_body_ends = &answering;
-                            error
-                        })
-                    }))
-                }
-            });
-            shutdown.watch(http.serve_connection(TokioIo::new(socket), service))
-        });
+        let at_the_limit = connections.spawn(|activity| serve_one(stream, peer.ip(), filter.clone(), activity));
         if at_the_limit {
             // A connection that was closed to make room frees its file only when its task next runs.
             tokio::task::coop::consume_budget().await;
         }
     }
     drop(listener);
-    if tokio::time::timeout(SHUTDOWN_TIMEOUT, shutdown.shutdown()).await.is_err() {
+    if tokio::time::timeout(SHUTDOWN_TIMEOUT, connections.close_all()).await.is_err() {
         tracing::warn!("some connections did not finish before shutdown");
     }
+}
+
+async fn serve_one(
+    stream: TimeoutWriter<TcpStream>,
+    peer: IpAddr,
+    filter: Arc<RequestFilter>,
+    activity: Arc<Activity>,
+) {
+    let socket = TokioIo::new(Watched { socket: Box::pin(stream), activity: activity.clone() });
+    let service = service_fn(|request: Request<Incoming>| {
+        let is_long = request.body().size_hint().lower() > SHORT_BODY_BYTES;
+        filter
+            .answer(peer, &activity, request)
+            .map(move |response| Ok::<_, Infallible>(warn_of_close(response, is_long)))
+    });
+    let mut connection = pin!(
+        http1::Builder::new()
+            .max_buf_size(MAX_HEADER_BYTES)
+            // Without this, hyper copies each body into a buffer of the connection, which stays as large as the largest.
+            .writev(true)
+            // `Watched` notices a client that hangs up. hyper's own check allocates a new buffer for every request.
+            .half_close(true)
+            .serve_connection(socket, service)
+    );
+    if activity.until_closing(connection.as_mut()).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        _ = connection.await;
+    }
+}
+
+fn warn_of_close(mut response: Response, has_long_request: bool) -> Response {
+    if has_long_request && !response.status().is_success() || response.status() == StatusCode::PAYLOAD_TOO_LARGE {
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    }
+    response
 }
