@@ -15,7 +15,7 @@ const ITEMS: &[f64] = &[1.0, 4.0, 16.0, 64.0, 256.0, 1024.0];
 /// From now on, logging neither blocks nor fails.
 pub fn start_logs(log: &LogSettings) -> anyhow::Result<LogGuard> {
     let filter = EnvFilter::try_new(&log.filter).context("bad settings: log.filter")?;
-    let writer = LogWriter::to_stderr()?;
+    let writer = LogWriter::to_stderr();
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(writer.clone());
     match log.format {
         LogFormat::Json => logs.json().flatten_event(true).init(),

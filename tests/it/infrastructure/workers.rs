@@ -46,6 +46,26 @@ async fn a_log_that_cannot_be_written_stops_nothing() {
     tokio::time::timeout(Duration::from_secs(90), all).await.expect("a gateway is blocked");
 }
 
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn the_logs_thread_ends_when_it_is_quiet_and_the_next_line_is_still_written() {
+    use tokio::io::{AsyncBufReadExt, BufReader};
+
+    let rig = Rig::with().gateways(0).start().await;
+    let (api, mut gateway) = serve(&rig, |command| command.stderr(Stdio::piped())).await;
+    let mut log = BufReader::new(gateway.stderr.take().unwrap()).lines();
+    let threads = format!("/proc/{}/task", gateway.id().unwrap());
+    let is_log = |thread: std::fs::DirEntry| std::fs::read(thread.path().join("comm")).is_ok_and(|it| it == b"log\n");
+    for _ in 0..2 {
+        eventually("the thread ends", async || !std::fs::read_dir(&threads).unwrap().flatten().any(is_log)).await;
+        api.get("/v1/admin/sales").await.expect(401);
+        let logged = async { while !log.next_line().await.unwrap().unwrap().contains("an admin call was refused") {} };
+        tokio::time::timeout(Duration::from_secs(25), logged).await.expect("the line is written");
+    }
+    gateway.kill().await.unwrap();
+    rig.finish().await;
+}
+
 #[tokio::test]
 async fn a_worker_that_panics_is_restarted_and_counted() {
     let rig = Rig::start().await;
