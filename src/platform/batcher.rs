@@ -27,6 +27,11 @@ pub trait Batch: Send + 'static {
     /// Answers each item, in order. An error goes to every caller.
     fn run(&mut self, items: Vec<Self::Item>) -> impl Future<Output = Result<Vec<Self::Output>>> + Send;
 
+    /// How many items the next batch may take, given how many are waiting. At least 1.
+    fn next_size(&self, _waiting: usize) -> usize {
+        Self::MAX_ITEMS
+    }
+
     /// More work that some outputs of the last batch must wait for, while the next batch runs.
     fn follow_up(&mut self) -> Option<FollowUp<Self::Output>> {
         None
@@ -83,8 +88,12 @@ async fn serve<B: Batch>(mut batch: B, mut receiver: mpsc::Receiver<Call<B>>) {
     let sizes = metrics::histogram!("rushgate_batch_items", "batch" => B::NAME);
     let mut calls = Vec::new();
     let mut failing = false;
-    while receiver.recv_many(&mut calls, B::MAX_ITEMS).await > 0 {
-        gather(&mut receiver, &mut calls).await;
+    loop {
+        let size = batch.next_size(receiver.len()).min(B::MAX_ITEMS);
+        if receiver.recv_many(&mut calls, size).await == 0 {
+            return;
+        }
+        gather(&mut receiver, &mut calls, size).await;
         // When a store has stalled, refuse the backlog instead of letting it time out batch by batch.
         let now = Instant::now();
         let overdue = calls.partition_point(|call| now.duration_since(call.at) > REQUEST_TIMEOUT / 2);
@@ -118,16 +127,16 @@ async fn serve<B: Batch>(mut batch: B, mut receiver: mpsc::Receiver<Call<B>>) {
 }
 
 /// Adds the calls that are on their way, for as long as each pass of the scheduler brings some. A lone call does not wait.
-async fn gather<B: Batch>(receiver: &mut mpsc::Receiver<Call<B>>, calls: &mut Vec<Call<B>>) {
+async fn gather<B: Batch>(receiver: &mut mpsc::Receiver<Call<B>>, calls: &mut Vec<Call<B>>, size: usize) {
     for _ in 0..GATHERING_PASSES {
-        if calls.len() == 1 || calls.len() == B::MAX_ITEMS {
+        if calls.len() == 1 || calls.len() == size {
             return;
         }
         tokio::task::yield_now().await;
         if receiver.is_empty() {
             return;
         }
-        receiver.recv_many(calls, B::MAX_ITEMS - calls.len()).await;
+        receiver.recv_many(calls, size - calls.len()).await;
     }
 }
 

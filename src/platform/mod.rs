@@ -3,6 +3,7 @@
 mod batcher;
 pub mod config;
 mod database;
+mod distance;
 pub mod http;
 mod incarnation;
 mod jobs;
@@ -61,7 +62,7 @@ pub use self::{
     waiters::Waiters,
     worker::{Pace, Workers},
 };
-use self::{config::Settings, ownership::Ownership};
+use self::{config::Settings, distance::Distance, ownership::Ownership};
 use crate::domain::{Clock, Failure, Result};
 
 /// How long a request waits for the stores before it is told to try again.
@@ -75,6 +76,7 @@ pub struct Stores {
     pub clock: Clock,
     pub incarnations: Incarnations,
     ownership: Arc<Ownership>,
+    distance: Arc<Distance>,
 }
 
 impl Stores {
@@ -91,7 +93,7 @@ impl Stores {
         let incarnations = Incarnations::read(&postgres).await?;
         let redis = Redis::new(redis_url.expose_secret(), &namespace)?;
         let ownership = Arc::new(Ownership::new(&redis, database));
-        let stores = Self { ownership, postgres, redis, clock, incarnations };
+        let stores = Self { ownership, postgres, redis, clock, incarnations, distance: Arc::default() };
         loop {
             match stores.check().await? {
                 Ok(Owner::Us) | Err(_) => return Ok(stores),
@@ -109,7 +111,16 @@ impl Stores {
         let (now, incarnation): (jiff_sqlx::Timestamp, i64) = sqlx::query_as(query).fetch_one(&mut connection).await?;
         self.clock.follow(now.to_jiff(), asked_at, Instant::now());
         drop(connection);
-        Ok(self.ownership.claim(incarnation, now.to_jiff()).await)
+        let owner = self.ownership.claim(incarnation, now.to_jiff()).await;
+        if owner.is_ok() {
+            self.distance.note(asked_at.elapsed());
+        }
+        Ok(owner)
+    }
+
+    /// How long a trivial call to Postgres and one to Redis take together.
+    pub fn distance(&self) -> Duration {
+        self.distance.get()
     }
 }
 

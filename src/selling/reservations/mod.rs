@@ -9,6 +9,7 @@ mod kept;
 mod reserve;
 mod reserving;
 mod shortage;
+mod sizing;
 mod status_batch;
 mod suppliers;
 mod support;

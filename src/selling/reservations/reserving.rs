@@ -7,9 +7,9 @@ use std::{
 
 use anyhow::anyhow;
 use jiff::{SignedDuration, Timestamp};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::kept;
+use super::{kept, sizing::Sizing};
 use crate::{
     domain::{Cart, Cell, Code, Failure, GroupId, Hold, JournalEntry, Refusal, Result},
     inventory::{
@@ -77,11 +77,19 @@ pub struct ReserveBatch {
     granted: metrics::Counter,
     /// Whether the last batch wrote a journal entry.
     wrote: bool,
+    sizing: Sizing,
 }
 
 impl ReserveBatch {
     pub fn new(live: Arc<LiveSale>, stores: Stores, bounds: HoldSettings) -> Self {
-        Self { live, stores, bounds, granted: metrics::counter!("rushgate_holds_total"), wrote: false }
+        Self {
+            live,
+            stores,
+            bounds,
+            granted: metrics::counter!("rushgate_holds_total"),
+            wrote: false,
+            sizing: Sizing::default(),
+        }
     }
 
     /// The holds last for `seconds`, or else as the sale says.
@@ -93,6 +101,7 @@ impl ReserveBatch {
                 let now = self.stores.clock.now();
                 let expires_at = now + SignedDuration::from_secs(seconds.unwrap_or(sale.settings.hold_seconds).into());
                 let (mut claims, refusals) = price(&sale, now, &stock_requests, &mut holds);
+                self.sizing.note(holds.len(), claims.len());
                 let mut withheld = Vec::new();
                 if sale.settings.takes_entries() && seconds.is_none() && sale.phase(now) == SaleState::Open {
                     let is_public = |i: usize| stock_requests[i].is_public();
@@ -161,6 +170,10 @@ impl Batch for ReserveBatch {
         Ok(outcomes.into_values().collect())
     }
 
+    fn next_size(&self, waiting: usize) -> usize {
+        self.sizing.limit(waiting, || self.stores.distance()).unwrap_or(Self::MAX_ITEMS)
+    }
+
     /// By default a new hold is not answered until the ledger has had its turn to record it.
     fn follow_up(&mut self) -> Option<FollowUp<Outcome>> {
         (std::mem::take(&mut self.wrote) && self.bounds.acknowledge == Acknowledge::Ledger).then(|| {
@@ -180,7 +193,8 @@ fn price(
     holds: &mut [Hold],
 ) -> (Vec<Claim>, FxHashMap<usize, Refusal>) {
     let (mut claims, mut refusals) = (Vec::new(), FxHashMap::default());
-    let mut priced: FxHashMap<&StockRequest, Result<usize, Refusal>> = FxHashMap::default();
+    let mut priced: FxHashMap<&StockRequest, Result<usize, Refusal>> =
+        FxHashMap::with_capacity_and_hasher(holds.len(), FxBuildHasher);
     for (i, (request, hold)) in stock_requests.iter().zip(holds).enumerate() {
         let index = priced.entry(request).or_insert_with(|| {
             claims.push(claim(sale, now, request)?);
