@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    jwt::SigningKeys,
+    jwt::{Payload, SigningKeys},
     key_set::{KeySet, SignedToken},
 };
 use crate::{
@@ -40,8 +40,9 @@ impl BuyerTokens {
 
     /// The buyer whom the shop vouches for in this sale, and the groups that it says they are in.
     pub fn check(&self, token: &str, sale: &SaleId, now: Timestamp) -> Result<(BuyerId, Vec<String>), Refusal> {
-        match self.secrets.as_ref().and_then(|secrets| secrets.open(token)) {
-            Some(claims) => vouched(&claims, Audience::Sale(sale), now),
+        let mut payload = Payload::new();
+        match self.secrets.as_ref().and_then(|secrets| secrets.open(token, &mut payload)) {
+            Some(claims) => vouched(claims, Audience::Sale(sale), now),
             None => self.check_published(token, sale, now),
         }
     }

@@ -15,7 +15,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use self::proxied::ProxiedRequest;
-use super::{AdmissionToken, WaitingRoom, line::Line};
+use super::{AdmissionToken, WaitingRoom, jwt::Payload, line::Line};
 use crate::{
     domain::{Place, Result, SaleId},
     platform::http::{Path, Problem, bearer, cookies, private_cookie, set_cookie},
@@ -51,7 +51,8 @@ impl GateSession {
 impl WaitingRoom {
     fn session(&self, visit: &ProxiedRequest, sale: &Sale, now: Timestamp) -> Option<GateSession> {
         cookies(visit.headers, &cookie_name(sale)).find_map(|cookie| {
-            let session: GateSession = serde_json::from_slice(&self.0.sessions.open(&cookie)?).ok()?;
+            let session: GateSession =
+                serde_json::from_slice(self.0.sessions.open(&cookie, &mut Payload::new())?).ok()?;
             (session.aud == sale.id && now < session.ends).then_some(session)
         })
     }

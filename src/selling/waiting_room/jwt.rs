@@ -1,4 +1,4 @@
-//! Signs and verifies HS256 JWTs. Keys are set up once, whereas a general library does that on every call.
+//! Signs and verifies with HMAC-SHA256, mostly as JWTs. Keys are set up once, whereas a general library does that on every call.
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD as BASE64};
 use hmac::{Hmac, KeyInit, Mac};
@@ -10,8 +10,6 @@ use smallvec::SmallVec;
 const HEADER: &str = "eyJhbGciOiJIUzI1NiIsInR5cCI6IkpXVCJ9";
 /// `{"typ":"JWT","alg":"HS256"}`, as other libraries write it.
 const OTHER_HEADER: &str = "eyJ0eXAiOiJKV1QiLCJhbGciOiJIUzI1NiJ9";
-/// `{"alg":"HS256"}`, for tokens that only a gateway reads. Every poll sends and returns one.
-const SHORT_HEADER: &str = "eyJhbGciOiJIUzI1NiJ9";
 /// The 32 bytes of a signature, in Base64.
 const SIGNATURE_LENGTH: usize = 43;
 const TAG_BYTES: usize = 18;
@@ -23,7 +21,6 @@ pub type Payload = SmallVec<[u8; 256]>;
 pub struct SigningKeys {
     /// The key that signs, then the earlier keys that are still accepted.
     keys: Vec<Hmac<Sha256>>,
-    header: &'static str,
 }
 
 fn keyed(secret: &[u8]) -> Hmac<Sha256> {
@@ -33,20 +30,20 @@ fn keyed(secret: &[u8]) -> Hmac<Sha256> {
 impl SigningKeys {
     pub fn new<'a>(current: &'a str, previous: impl Iterator<Item = &'a str>) -> Self {
         let keys = std::iter::once(current).chain(previous).map(|secret| keyed(secret.as_bytes()));
-        Self { keys: keys.collect(), header: HEADER }
+        Self { keys: keys.collect() }
     }
 
     /// Keys for another purpose, so that one kind of token can never pass for another.
     pub fn derive(&self, purpose: &str) -> Self {
         let keys = self.keys.iter().map(|key| keyed(&key.clone().chain_update(purpose).finalize().into_bytes()));
-        Self { keys: keys.collect(), header: SHORT_HEADER }
+        Self { keys: keys.collect() }
     }
 
     pub fn sign(&self, claims: &impl Serialize) -> String {
         let mut payload = Vec::with_capacity(192);
         serde_json::to_writer(&mut payload, claims).expect("claims are strings and numbers");
-        let mut token = String::with_capacity(self.header.len() + payload.len() * 4 / 3 + 48);
-        token.push_str(self.header);
+        let mut token = String::with_capacity(HEADER.len() + payload.len() * 4 / 3 + 48);
+        token.push_str(HEADER);
         token.push('.');
         BASE64.encode_string(payload, &mut token);
         let tag = self.keys[0].clone().chain_update(&token).finalize().into_bytes();
@@ -66,25 +63,35 @@ impl SigningKeys {
     }
 
     pub fn has_tagged(&self, text: &str, tag: &str) -> bool {
-        let Some(tag) = BASE64.decode(tag).ok().filter(|tag| tag.len() == TAG_BYTES) else { return false };
-        self.keys.iter().any(|key| key.clone().chain_update(text).verify_truncated_left(&tag).is_ok())
+        BASE64.decode(tag).is_ok_and(|tag| tag.try_into().is_ok_and(|tag| self.accepts(text.as_bytes(), &tag)))
     }
 
-    /// The claims of a token that one of these keys signed. Nothing is parsed before that is known. The limit on
-    /// a request's headers bounds its length.
-    pub fn open(&self, token: &str) -> Option<Payload> {
-        let mut payload = Payload::new();
-        self.open_into(token, &mut payload).map(|()| payload)
+    /// These bytes and a short signature, in Base64. It is shorter than a JWT, but only a gateway can read it.
+    pub fn sign_bytes(&self, mut bytes: Vec<u8>) -> String {
+        let tag = self.keys[0].clone().chain_update(&bytes).finalize().into_bytes();
+        bytes.extend_from_slice(&tag[..TAG_BYTES]);
+        BASE64.encode(bytes)
     }
 
-    /// As [`Self::open`], without moving the claims.
-    pub fn open_into(&self, token: &str, payload: &mut Payload) -> Option<()> {
+    /// What one of these keys signed with [`Self::sign_bytes`], which is put in `payload`.
+    pub fn open_bytes<'a>(&self, text: &str, payload: &'a mut Payload) -> Option<&'a [u8]> {
+        let (bytes, tag) = decode(text, payload)?.split_last_chunk()?;
+        self.accepts(bytes, tag).then_some(bytes)
+    }
+
+    fn accepts(&self, bytes: &[u8], tag: &[u8; TAG_BYTES]) -> bool {
+        self.keys.iter().any(|key| key.clone().chain_update(bytes).verify_truncated_left(tag).is_ok())
+    }
+
+    /// The claims of a JWT that one of these keys signed, which are put in `payload`. Nothing is parsed before that is
+    /// known. The limit on a request's headers bounds its length.
+    pub fn open<'a>(&self, token: &str, payload: &'a mut Payload) -> Option<&'a [u8]> {
         let (signed, signature) = token.split_at_checked(token.len().checked_sub(SIGNATURE_LENGTH)?)?;
         let (signed, mut tag) = (signed.strip_suffix('.')?, [0; 32]);
         BASE64.decode_slice(signature, &mut tag).ok()?;
         self.keys.iter().find(|key| Hmac::clone(key).chain_update(signed).verify_slice(&tag).is_ok())?;
         let (header, claims) = signed.split_once('.')?;
-        let is_hs256 = matches!(header, SHORT_HEADER | HEADER | OTHER_HEADER) || names_hs256(header);
+        let is_hs256 = matches!(header, HEADER | OTHER_HEADER) || names_hs256(header);
         is_hs256.then(|| decode(claims, payload))?
     }
 }
@@ -99,9 +106,8 @@ fn names_hs256(header: &str) -> bool {
         .is_ok_and(|json| serde_json::from_slice(&json).is_ok_and(|header: Header| header.alg == "HS256"))
 }
 
-fn decode(text: &str, bytes: &mut Payload) -> Option<()> {
+fn decode<'a>(text: &str, bytes: &'a mut Payload) -> Option<&'a [u8]> {
     bytes.resize(base64::decoded_len_estimate(text.len()), 0);
     let length = BASE64.decode_slice(text, bytes).ok()?;
-    bytes.truncate(length);
-    Some(())
+    Some(&bytes[..length])
 }

@@ -20,7 +20,7 @@ use super::{
     script::{Admitted, Join, JoinDetails, LineAnswer, LineRequest, Member, ParkedFor},
     signals::Meter,
     snapshot::{LineSnapshot, Visitor, Wait},
-    tokens::Ticket,
+    ticket::Ticket,
     want::Wanted,
     want_stock::{Supply, WantState, WantStock},
 };
@@ -304,7 +304,7 @@ impl Line {
             }
         };
         if let Some(rank) = promised {
-            self.cache.promises.lock().add(wait.due_second(now), side_queue, rank, visitor.network.as_ref());
+            self.cache.promises.lock().add(wait.due_second(now), side_queue, rank, visitor.network);
         }
         PlaceStage::Waiting(wait)
     }

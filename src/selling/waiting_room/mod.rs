@@ -28,6 +28,7 @@ mod script;
 mod signals;
 mod snapshot;
 mod store;
+mod ticket;
 mod tokens;
 mod tuning;
 mod unsold;
@@ -51,7 +52,8 @@ pub use self::{
     proof::PROOF_HEADER,
     script::Limit,
     signals::Feedback,
-    tokens::{AdmissionToken, Holder, Tokens},
+    ticket::Holder,
+    tokens::{AdmissionToken, Tokens},
     tuning::{QueueStatus, RateChange},
     want::Scope,
 };

@@ -3,6 +3,7 @@
 
 use compact_str::CompactString;
 use rustc_hash::FxHashMap;
+use serde::{Serialize, Serializer};
 use smallvec::SmallVec;
 
 use super::NetworkId;
@@ -11,9 +12,18 @@ use super::NetworkId;
 /// that need not; and whether it was made to everyone who reads the line's public state.
 pub type Promise = (i64, CompactString, i64, Networks, bool);
 
-/// Up to two networks, where "" stands for signed buyers, each with its furthest rank. Two are enough to tell any
-/// network whether another one waits.
-type Networks = SmallVec<[(CompactString, i64); 2]>;
+/// Up to two networks, each with its furthest rank. Two are enough to tell any network whether another one waits.
+type Networks = SmallVec<[(Origin, i64); 2]>;
+
+/// A network, or `None` for signed buyers, whom the script knows as "".
+#[derive(Clone, Copy, PartialEq)]
+pub struct Origin(Option<NetworkId>);
+
+impl Serialize for Origin {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.0.as_ref().map_or("", NetworkId::as_str))
+    }
+}
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Key {
@@ -30,19 +40,18 @@ impl Promises {
         self.0.is_empty()
     }
 
-    pub fn add(&mut self, second: i64, side_queue: Option<&CompactString>, rank: i64, network: Option<&NetworkId>) {
+    pub fn add(&mut self, second: i64, side_queue: Option<&CompactString>, rank: i64, network: Option<NetworkId>) {
         let networks = self.lower(Key { second, side_queue: side_queue.cloned(), is_public: false }, rank);
         if side_queue.is_some() {
             return;
         }
-        // Not a `&str`: comparing with an empty one, whose pointer is not valid, is slow with AVX-512.
-        let network = network.map_or_else(CompactString::default, |network| network.as_str().into());
+        let network = Origin(network);
         if let Some((_, furthest)) = networks.iter_mut().find(|(known, _)| *known == network) {
             *furthest = rank.max(*furthest);
-        } else {
+        } else if networks.len() < networks.inline_size() {
             networks.push((network, rank));
-            networks.sort_unstable_by_key(|(_, rank)| -rank);
-            networks.truncate(2);
+        } else if let Some(nearest) = networks.iter_mut().min_by_key(|(_, rank)| *rank).filter(|it| it.1 < rank) {
+            *nearest = (network, rank);
         }
     }
 

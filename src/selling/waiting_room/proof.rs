@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::jwt::SigningKeys;
+use super::jwt::{Payload, SigningKeys};
 use crate::{
     domain::{Code, Refusal},
     sales::Sale,
@@ -51,9 +51,10 @@ impl Proofs {
         let Some(sent) = (bits > 0).then(|| headers.get(PROOF_HEADER)).flatten() else { return Ok(None) };
         let refuse = |why: &str| self.demand(sale, now, why);
         let (challenge, counter) = sent.to_str().ok().and_then(|sent| sent.rsplit_once(':')).unwrap_or_default();
-        let payload = self.0.open(challenge).unwrap_or_default();
+        let mut payload = Payload::new();
+        let payload = self.0.open(challenge, &mut payload).unwrap_or_default();
         let challenge =
-            serde_json::from_slice::<Challenge>(&payload).ok().filter(|challenge| challenge.aud == sale.id.as_str());
+            serde_json::from_slice::<Challenge>(payload).ok().filter(|challenge| challenge.aud == sale.id.as_str());
         let Challenge { exp, jti: nonce, .. } = challenge.ok_or_else(|| refuse("the challenge is not this sale's"))?;
         if now.as_second() >= exp {
             return Err(refuse("the challenge has expired"));
