@@ -1,4 +1,5 @@
-//! Signs and verifies with HMAC-SHA256, mostly as JWTs. Keys are set up once, whereas a general library does that on every call.
+//! Signs and verifies with HMAC-SHA256, mostly as JWTs. Keys are set up once, whereas a general library does that on
+//! every call.
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD as BASE64};
 use hmac::{Hmac, KeyInit, Mac};
@@ -66,7 +67,7 @@ impl SigningKeys {
         BASE64.decode(tag).is_ok_and(|tag| tag.try_into().is_ok_and(|tag| self.accepts(text.as_bytes(), &tag)))
     }
 
-    /// These bytes and a short signature, in Base64. It is shorter than a JWT, but only a gateway can read it.
+    /// These bytes and a short signature, in Base64. For what only a gateway needs to read.
     pub fn sign_bytes(&self, mut bytes: Vec<u8>) -> String {
         let tag = self.keys[0].clone().chain_update(&bytes).finalize().into_bytes();
         bytes.extend_from_slice(&tag[..TAG_BYTES]);
