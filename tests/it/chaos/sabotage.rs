@@ -11,7 +11,7 @@ use super::{checker::Breach, faults::Fault, in_lanes, program, redis::Layout, ru
 use crate::harness::Link;
 
 /// A race is not lost on every run.
-const TRIES: u64 = 5;
+const TRIES: u64 = 20;
 
 struct Sabotage {
     safeguard: &'static str,
