@@ -1,7 +1,6 @@
-//! Signs and verifies with HMAC-SHA256, mostly as JWTs. Keys are set up once, whereas a general library does that on
-//! every call.
+//! Signs and verifies HS256 JWTs. Keys are set up once, whereas a general library does that on every call.
 
-use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD as BASE64};
+use base64::{Engine, engine};
 use hmac::{Hmac, KeyInit, Mac};
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
@@ -11,9 +10,17 @@ use smallvec::SmallVec;
 const HEADER: &str = "eyJhbGciOiJIUzI1NiIsInR5cCI6IkpXVCJ9";
 /// `{"typ":"JWT","alg":"HS256"}`, as other libraries write it.
 const OTHER_HEADER: &str = "eyJ0eXAiOiJKV1QiLCJhbGciOiJIUzI1NiJ9";
+/// `{"alg":"HS256"}`, for tokens that only a gateway reads. Every poll sends and returns one.
+const SHORT_HEADER: &str = "eyJhbGciOiJIUzI1NiJ9";
 /// The 32 bytes of a signature, in Base64.
 const SIGNATURE_LENGTH: usize = 43;
 const TAG_BYTES: usize = 18;
+
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+static BASE64: std::sync::LazyLock<engine::Simd> =
+    std::sync::LazyLock::new(|| engine::Simd::url_safe(engine::general_purpose::NO_PAD));
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+static BASE64: engine::GeneralPurpose = engine::general_purpose::URL_SAFE_NO_PAD;
 
 /// A token's claims, on the stack unless its buyer's name is very long.
 pub type Payload = SmallVec<[u8; 256]>;
@@ -22,6 +29,7 @@ pub type Payload = SmallVec<[u8; 256]>;
 pub struct SigningKeys {
     /// The key that signs, then the earlier keys that are still accepted.
     keys: Vec<Hmac<Sha256>>,
+    header: &'static str,
 }
 
 fn keyed(secret: &[u8]) -> Hmac<Sha256> {
@@ -31,20 +39,20 @@ fn keyed(secret: &[u8]) -> Hmac<Sha256> {
 impl SigningKeys {
     pub fn new<'a>(current: &'a str, previous: impl Iterator<Item = &'a str>) -> Self {
         let keys = std::iter::once(current).chain(previous).map(|secret| keyed(secret.as_bytes()));
-        Self { keys: keys.collect() }
+        Self { keys: keys.collect(), header: HEADER }
     }
 
     /// Keys for another purpose, so that one kind of token can never pass for another.
     pub fn derive(&self, purpose: &str) -> Self {
         let keys = self.keys.iter().map(|key| keyed(&key.clone().chain_update(purpose).finalize().into_bytes()));
-        Self { keys: keys.collect() }
+        Self { keys: keys.collect(), header: SHORT_HEADER }
     }
 
     pub fn sign(&self, claims: &impl Serialize) -> String {
         let mut payload = Vec::with_capacity(192);
         serde_json::to_writer(&mut payload, claims).expect("claims are strings and numbers");
-        let mut token = String::with_capacity(HEADER.len() + payload.len() * 4 / 3 + 48);
-        token.push_str(HEADER);
+        let mut token = String::with_capacity(self.header.len() + payload.len() * 4 / 3 + 48);
+        token.push_str(self.header);
         token.push('.');
         BASE64.encode_string(payload, &mut token);
         let tag = self.keys[0].clone().chain_update(&token).finalize().into_bytes();
@@ -64,27 +72,11 @@ impl SigningKeys {
     }
 
     pub fn has_tagged(&self, text: &str, tag: &str) -> bool {
-        BASE64.decode(tag).is_ok_and(|tag| tag.try_into().is_ok_and(|tag| self.accepts(text.as_bytes(), &tag)))
+        let Some(tag) = BASE64.decode(tag).ok().filter(|tag| tag.len() == TAG_BYTES) else { return false };
+        self.keys.iter().any(|key| key.clone().chain_update(text).verify_truncated_left(&tag).is_ok())
     }
 
-    /// These bytes and a short signature, in Base64. For what only a gateway needs to read.
-    pub fn sign_bytes(&self, mut bytes: Vec<u8>) -> String {
-        let tag = self.keys[0].clone().chain_update(&bytes).finalize().into_bytes();
-        bytes.extend_from_slice(&tag[..TAG_BYTES]);
-        BASE64.encode(bytes)
-    }
-
-    /// What one of these keys signed with [`Self::sign_bytes`], which is put in `payload`.
-    pub fn open_bytes<'a>(&self, text: &str, payload: &'a mut Payload) -> Option<&'a [u8]> {
-        let (bytes, tag) = decode(text, payload)?.split_last_chunk()?;
-        self.accepts(bytes, tag).then_some(bytes)
-    }
-
-    fn accepts(&self, bytes: &[u8], tag: &[u8; TAG_BYTES]) -> bool {
-        self.keys.iter().any(|key| key.clone().chain_update(bytes).verify_truncated_left(tag).is_ok())
-    }
-
-    /// The claims of a JWT that one of these keys signed, which are put in `payload`. Nothing is parsed before that is
+    /// The claims of a token that one of these keys signed, which are put in `payload`. Nothing is parsed before that is
     /// known. The limit on a request's headers bounds its length.
     pub fn open<'a>(&self, token: &str, payload: &'a mut Payload) -> Option<&'a [u8]> {
         let (signed, signature) = token.split_at_checked(token.len().checked_sub(SIGNATURE_LENGTH)?)?;
@@ -92,7 +84,7 @@ impl SigningKeys {
         BASE64.decode_slice(signature, &mut tag).ok()?;
         self.keys.iter().find(|key| Hmac::clone(key).chain_update(signed).verify_slice(&tag).is_ok())?;
         let (header, claims) = signed.split_once('.')?;
-        let is_hs256 = matches!(header, HEADER | OTHER_HEADER) || names_hs256(header);
+        let is_hs256 = matches!(header, SHORT_HEADER | HEADER | OTHER_HEADER) || names_hs256(header);
         is_hs256.then(|| decode(claims, payload))?
     }
 }

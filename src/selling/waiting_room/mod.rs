@@ -28,7 +28,6 @@ mod script;
 mod signals;
 mod snapshot;
 mod store;
-mod ticket;
 mod tokens;
 mod tuning;
 mod unsold;
@@ -52,8 +51,7 @@ pub use self::{
     proof::PROOF_HEADER,
     script::Limit,
     signals::Feedback,
-    ticket::Holder,
-    tokens::{AdmissionToken, Tokens},
+    tokens::{AdmissionToken, Holder, Tokens},
     tuning::{QueueStatus, RateChange},
     want::Scope,
 };

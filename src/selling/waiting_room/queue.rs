@@ -20,8 +20,7 @@ use super::{
     script::ParkedFor,
     signals::Feedback,
     snapshot::Visitor,
-    ticket::Ticket,
-    tokens::{TICKET_COOKIE, ticket},
+    tokens::{TICKET_COOKIE, Ticket, ticket},
     want::{WantOption, Wanted},
     want_stock::WantState,
 };
@@ -185,7 +184,7 @@ impl WaitingRoom {
             PlaceStage::Reserved(id) => (view.status, view.reservation_id) = (PlaceStatus::Reserved, Some(id)),
             PlaceStage::Expired => {}
         }
-        // The ticket is Base64, so it is put in without a search for characters to escape.
+        // The ticket is half of the answer. It is Base64, so it is put in without a search for characters to escape.
         let mut json = Vec::with_capacity(ticket.len() + 256);
         [r#"{"ticket":""#, ticket, "\""].iter().for_each(|part| json.extend_from_slice(part.as_bytes()));
         let second_brace = json.len();
