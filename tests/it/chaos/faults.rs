@@ -25,6 +25,8 @@ pub enum Fault {
     KillPostgres,
     KillRedisWithDisk,
     KillRedisWithoutDisk,
+    /// While Postgres is out of reach, so that the journal has holds that the ledger lacks.
+    KillRedisAheadOfLedger,
     Flush,
     OlderSnapshot,
     /// While one gateway still writes to the old primary.
@@ -63,6 +65,7 @@ impl Fault {
         Self::KillPostgres,
         Self::KillRedisWithDisk,
         Self::KillRedisWithoutDisk,
+        Self::KillRedisAheadOfLedger,
         Self::Flush,
         Self::OlderSnapshot,
         Self::PromoteLaggingReplica,
@@ -95,7 +98,7 @@ impl Fault {
     pub fn layout(self) -> Option<Layout> {
         match self {
             Self::KillRedisWithDisk => Some(Layout::Disk),
-            Self::KillRedisWithoutDisk | Self::OlderSnapshot => Some(Layout::NoDisk),
+            Self::KillRedisWithoutDisk | Self::KillRedisAheadOfLedger | Self::OlderSnapshot => Some(Layout::NoDisk),
             Self::PromoteLaggingReplica => Some(Layout::Replica),
             Self::SentinelLosesPrimary | Self::SentinelPromotes => Some(Layout::Sentinel),
             Self::ClusterLosesPrimary => Some(Layout::Cluster),
@@ -164,6 +167,13 @@ impl Fault {
             Self::KillRedisWithDisk | Self::KillRedisWithoutDisk => {
                 redis.kill();
                 sleep(lasts).await;
+                redis.restart().await.unwrap();
+            }
+            Self::KillRedisAheadOfLedger => {
+                stage.gateways.iter().for_each(|gateway| gateway.to_postgres.set(Link::Cut));
+                sleep(lasts).await;
+                redis.kill();
+                stage.gateways.iter().for_each(|gateway| gateway.to_postgres.set(Link::Up));
                 redis.restart().await.unwrap();
             }
             Self::Flush => _ = redis.ask::<()>(&["FLUSHALL"]).await,

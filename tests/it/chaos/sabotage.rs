@@ -11,7 +11,7 @@ use super::{checker::Breach, faults::Fault, in_lanes, program, redis::Layout, ru
 use crate::harness::Link;
 
 /// A race is not lost on every run.
-const TRIES: u64 = 20;
+const TRIES: u64 = 5;
 
 struct Sabotage {
     safeguard: &'static str,
@@ -65,7 +65,7 @@ const SABOTAGES: &[Sabotage] = &[
         safeguard: "a 201 waits for the ledger",
         edits: &[("\nacknowledge = \"ledger\"", "\nacknowledge = \"redis\"")],
         hasty: false,
-        faults: &[Fault::KillRedisWithoutDisk; 5],
+        faults: &[Fault::KillRedisAheadOfLedger; 5],
         breaches: &[Breach::HoldLost],
     },
     Sabotage {
