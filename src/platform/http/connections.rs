@@ -46,7 +46,8 @@ pub fn connections_allowed(wanted: u32) -> u32 {
 /// What a connection's task shares with the list. The connection counts as open while this lives.
 #[derive(Default)]
 pub struct Activity {
-    /// Whether a request is being handled, or its answer's body is still being produced.
+    /// Whether a request is being handled, or its answer's body is still being produced. It stays set if the
+    /// request is dropped, which happens only when the connection ends.
     answering: AtomicBool,
     /// Whether some of an answer may still be in the gateway's buffer.
     unsent: AtomicBool,

@@ -12,8 +12,11 @@ use super::NetworkId;
 /// that need not; and whether it was made to everyone who reads the line's public state.
 pub type Promise = (i64, CompactString, i64, Networks, bool);
 
-/// Up to two networks, each with its furthest rank. Two are enough to tell any network whether another one waits.
-type Networks = SmallVec<[(Origin, i64); 2]>;
+/// Two are enough to tell any network whether another one waits.
+const MAX_NETWORKS: usize = 2;
+
+/// Some networks, each with its furthest rank.
+type Networks = SmallVec<[(Origin, i64); MAX_NETWORKS]>;
 
 /// A network, or `None` for signed buyers, whom the script knows as "".
 #[derive(Clone, Copy, PartialEq)]
@@ -48,7 +51,7 @@ impl Promises {
         let network = Origin(network);
         if let Some((_, furthest)) = networks.iter_mut().find(|(known, _)| *known == network) {
             *furthest = rank.max(*furthest);
-        } else if networks.len() < networks.inline_size() {
+        } else if networks.len() < MAX_NETWORKS {
             networks.push((network, rank));
         } else if let Some(nearest) = networks.iter_mut().min_by_key(|(_, rank)| *rank).filter(|it| it.1 < rank) {
             *nearest = (network, rank);
