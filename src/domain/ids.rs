@@ -184,7 +184,7 @@ impl BuyerId {
 
     /// An anonymous buyer is named after their first place, which nobody else is given.
     pub fn guest(first: Place) -> Self {
-        Self(format_compact!("{}{}", Self::GUEST_PREFIX, first.0))
+        Self(CompactString::const_new(Self::GUEST_PREFIX) + first.text().as_str())
     }
 
     /// An anonymous buyer who is known by something other than a place, such as a code.

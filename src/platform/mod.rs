@@ -40,6 +40,7 @@ use std::{
 };
 
 use anyhow::bail;
+use rustc_hash::FxHashSet;
 use secrecy::ExposeSecret;
 
 pub use self::{
@@ -63,7 +64,7 @@ pub use self::{
     worker::{Pace, Workers},
 };
 use self::{config::Settings, distance::Distance, ownership::Ownership};
-use crate::domain::{Clock, Failure, Result};
+use crate::domain::{Clock, Failure, Result, SaleId};
 
 /// How long a request waits for the stores before it is told to try again.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
@@ -75,6 +76,8 @@ pub struct Stores {
     pub redis: Redis,
     pub clock: Clock,
     pub incarnations: Incarnations,
+    /// The sales that a gateway of an earlier release may have open. It reads no other kind of ticket.
+    pub jwt_ticket_sales: Arc<FxHashSet<SaleId>>,
     ownership: Arc<Ownership>,
     distance: Arc<Distance>,
 }
@@ -88,12 +91,15 @@ impl Stores {
         let database_url = config::required(&settings.database_url, "database_url")?;
         let postgres = postgres::connect(database_url.expose_secret(), settings.database_connections).await?;
         let query = "SELECT namespace, concat_ws(' ', (SELECT oid FROM pg_database WHERE datname = current_database()),
-                         'deployment'::regclass::oid) FROM deployment";
-        let (namespace, database): (String, String) = sqlx::query_as(query).fetch_one(&postgres).await?;
+                         'deployment'::regclass::oid), jwt_ticket_sales FROM deployment";
+        let (namespace, database, sales): (String, String, Vec<SaleId>) =
+            sqlx::query_as(query).fetch_one(&postgres).await?;
+        let jwt_ticket_sales = Arc::new(FxHashSet::from_iter(sales));
         let incarnations = Incarnations::read(&postgres).await?;
         let redis = Redis::new(redis_url.expose_secret(), &namespace)?;
         let ownership = Arc::new(Ownership::new(&redis, database));
-        let stores = Self { ownership, postgres, redis, clock, incarnations, distance: Arc::default() };
+        let stores =
+            Self { ownership, postgres, redis, clock, incarnations, jwt_ticket_sales, distance: Arc::default() };
         loop {
             match stores.check().await? {
                 Ok(Owner::Us) | Err(_) => return Ok(stores),

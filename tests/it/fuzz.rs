@@ -49,13 +49,18 @@ fn tokens() {
         assert_eq!(tokens.check_ticket(&input, &sale).is_ok(), input == ticket);
         input == ticket
     });
-    // Under a true signature, so that the claims are read.
+    // These two are under a true signature, so that what is signed is read.
+    let mac = |key: &[u8], bytes: &[u8]| {
+        hmac::Hmac::<sha2::Sha256>::new_from_slice(key).unwrap().chain_update(bytes).finalize().into_bytes()
+    };
+    let (packed, key) = (URL_SAFE_NO_PAD.decode(&ticket).unwrap(), mac(TOKEN_SECRET.as_bytes(), b"packed ticket"));
+    fuzz(&[packed[..packed.len() - 18].to_vec()], |packed| {
+        tokens.check_ticket(&URL_SAFE_NO_PAD.encode([packed, &mac(&key, packed)[..18]].concat()), &sale).is_ok()
+    });
     fuzz(&[URL_SAFE_NO_PAD.decode(parts[1]).unwrap()], |claims| {
         let signed = format!("{}.{}", parts[0], URL_SAFE_NO_PAD.encode(claims));
-        let tag = hmac::Hmac::<sha2::Sha256>::new_from_slice(TOKEN_SECRET.as_bytes()).unwrap().chain_update(&signed);
-        tokens
-            .check_admission(&format!("{signed}.{}", URL_SAFE_NO_PAD.encode(tag.finalize().into_bytes())), &sale)
-            .is_ok()
+        let tag = URL_SAFE_NO_PAD.encode(mac(TOKEN_SECRET.as_bytes(), signed.as_bytes()));
+        tokens.check_admission(&format!("{signed}.{tag}"), &sale).is_ok()
     });
 }
 

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use rushgate::{domain::JournalEntry, platform::MIGRATOR};
-use serde_json::Value;
+use serde_json::{Value, json};
 use sqlx::AssertSqlSafe;
 
-use crate::harness::Rig;
+use crate::harness::{Rig, has_ticket};
 
 const ANNS_ORDER: &str = "/sales/drop/orders/97539e42-90e7-a3ef-0000-000000010000?key=Qj8uPndYKUlpG5tXr2QgoRxe";
 const BOBS_HOLD: &str = "97539e42-e7e0-9379-0000-000000020000";
@@ -103,6 +103,11 @@ async fn go_on_selling(rig: &Rig) {
     assert!(rig.get(ANNS_ORDER).await.text.contains("KB4Q5E6T4W"));
     let place = rig.post("/v1/sales/drop/queue").bearer(&rig.buyer_token("bob")).await.expect(200);
     assert_eq!(place["reservation_id"], BOBS_HOLD);
+    // A released gateway that is still running could read no other ticket than a JWT.
+    assert!(place["ticket"].as_str().unwrap().starts_with("eyJ"));
+    rig.get("/v1/sales/drop/queue").bearer(place["ticket"].as_str().unwrap()).await.expect(200);
+    rig.open_sale("later", 5, json!({})).await;
+    assert!(has_ticket(&rig.post("/v1/sales/later/queue").await.text), "a new sale's tickets are short");
     rig.confirm("drop", BOBS_HOLD, "paid-2").await.expect(200);
     assert_eq!(rig.reserve(&rig.admit_as("drop", "ann"), "shoe", 2).await.refused(409, "limit_reached")["used"], 3);
     assert_eq!(rig.counts("inn", "double").await, [0, 2, 4]);

@@ -7,10 +7,7 @@ use compact_str::{CompactString, format_compact};
 use jiff::Timestamp;
 
 use super::{
-    NetworkId, WaitingRoom,
-    blocking::refuse_if_blocked,
-    key_set::SignedToken,
-    tokens::{TICKET_COOKIE, Ticket},
+    NetworkId, WaitingRoom, blocking::refuse_if_blocked, key_set::SignedToken, ticket::Ticket, tokens::TICKET_COOKIE,
 };
 use crate::{
     domain::{BuyerId, Code, Place, Refusal, Result, SaleId},

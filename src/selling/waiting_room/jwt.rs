@@ -1,6 +1,7 @@
-//! Signs and verifies HS256 JWTs. Keys are set up once, whereas a general library does that on every call.
+//! Signs and verifies with HMAC-SHA256, mostly as JWTs. Keys are set up once, whereas a general library does that on
+//! every call.
 
-use base64::{Engine, engine};
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD as BASE64};
 use hmac::{Hmac, KeyInit, Mac};
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
@@ -10,17 +11,11 @@ use smallvec::SmallVec;
 const HEADER: &str = "eyJhbGciOiJIUzI1NiIsInR5cCI6IkpXVCJ9";
 /// `{"typ":"JWT","alg":"HS256"}`, as other libraries write it.
 const OTHER_HEADER: &str = "eyJ0eXAiOiJKV1QiLCJhbGciOiJIUzI1NiJ9";
-/// `{"alg":"HS256"}`, for tokens that only a gateway reads. Every poll sends and returns one.
+/// `{"alg":"HS256"}`, for tokens that only a gateway reads.
 const SHORT_HEADER: &str = "eyJhbGciOiJIUzI1NiJ9";
 /// The 32 bytes of a signature, in Base64.
 const SIGNATURE_LENGTH: usize = 43;
 const TAG_BYTES: usize = 18;
-
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-static BASE64: std::sync::LazyLock<engine::Simd> =
-    std::sync::LazyLock::new(|| engine::Simd::url_safe(engine::general_purpose::NO_PAD));
-#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-static BASE64: engine::GeneralPurpose = engine::general_purpose::URL_SAFE_NO_PAD;
 
 /// A token's claims, on the stack unless its buyer's name is very long.
 pub type Payload = SmallVec<[u8; 256]>;
@@ -72,11 +67,27 @@ impl SigningKeys {
     }
 
     pub fn has_tagged(&self, text: &str, tag: &str) -> bool {
-        let Some(tag) = BASE64.decode(tag).ok().filter(|tag| tag.len() == TAG_BYTES) else { return false };
-        self.keys.iter().any(|key| key.clone().chain_update(text).verify_truncated_left(&tag).is_ok())
+        BASE64.decode(tag).is_ok_and(|tag| tag.try_into().is_ok_and(|tag| self.accepts(text.as_bytes(), &tag)))
     }
 
-    /// The claims of a token that one of these keys signed, which are put in `payload`. Nothing is parsed before that is
+    /// These bytes and a short signature, in Base64. For what only a gateway needs to read.
+    pub fn sign_bytes(&self, mut bytes: Vec<u8>) -> String {
+        let tag = self.keys[0].clone().chain_update(&bytes).finalize().into_bytes();
+        bytes.extend_from_slice(&tag[..TAG_BYTES]);
+        BASE64.encode(bytes)
+    }
+
+    /// What one of these keys signed with [`Self::sign_bytes`], which is put in `payload`.
+    pub fn open_bytes<'a>(&self, text: &str, payload: &'a mut Payload) -> Option<&'a [u8]> {
+        let (bytes, tag) = decode(text, payload)?.split_last_chunk()?;
+        self.accepts(bytes, tag).then_some(bytes)
+    }
+
+    fn accepts(&self, bytes: &[u8], tag: &[u8; TAG_BYTES]) -> bool {
+        self.keys.iter().any(|key| key.clone().chain_update(bytes).verify_truncated_left(tag).is_ok())
+    }
+
+    /// The claims of a JWT that one of these keys signed, which are put in `payload`. Nothing is parsed before that is
     /// known. The limit on a request's headers bounds its length.
     pub fn open<'a>(&self, token: &str, payload: &'a mut Payload) -> Option<&'a [u8]> {
         let (signed, signature) = token.split_at_checked(token.len().checked_sub(SIGNATURE_LENGTH)?)?;
@@ -84,7 +95,7 @@ impl SigningKeys {
         BASE64.decode_slice(signature, &mut tag).ok()?;
         self.keys.iter().find(|key| Hmac::clone(key).chain_update(signed).verify_slice(&tag).is_ok())?;
         let (header, claims) = signed.split_once('.')?;
-        let is_hs256 = matches!(header, SHORT_HEADER | HEADER | OTHER_HEADER) || names_hs256(header);
+        let is_hs256 = matches!(header, HEADER | SHORT_HEADER | OTHER_HEADER) || names_hs256(header);
         is_hs256.then(|| decode(claims, payload))?
     }
 }

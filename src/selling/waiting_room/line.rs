@@ -20,7 +20,7 @@ use super::{
     script::{Admitted, Join, JoinDetails, LineAnswer, LineRequest, Member, ParkedFor},
     signals::Meter,
     snapshot::{LineSnapshot, Visitor, Wait},
-    tokens::Ticket,
+    ticket::Ticket,
     want::Wanted,
     want_stock::{Supply, WantState, WantStock},
 };

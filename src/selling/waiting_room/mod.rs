@@ -28,6 +28,7 @@ mod script;
 mod signals;
 mod snapshot;
 mod store;
+mod ticket;
 mod tokens;
 mod tuning;
 mod unsold;
@@ -51,7 +52,8 @@ pub use self::{
     proof::PROOF_HEADER,
     script::Limit,
     signals::Feedback,
-    tokens::{AdmissionToken, Holder, Tokens},
+    ticket::Holder,
+    tokens::{AdmissionToken, Tokens},
     tuning::{QueueStatus, RateChange},
     want::Scope,
 };
@@ -104,7 +106,7 @@ struct Shared {
 
 impl WaitingRoom {
     pub fn new(stores: Stores, sales: LiveSales, settings: &Settings, workers: &Workers) -> anyhow::Result<Self> {
-        let tokens = Tokens::new(settings)?.for_database(&stores.incarnations);
+        let tokens = Tokens::new(settings)?.for_database(&stores);
         let public_url =
             settings.public_url.as_ref().map_or_else(|| format!("http://{}", settings.listen), ToString::to_string);
         let http = reqwest::Client::builder().user_agent("rushgate-probe").redirect(reqwest::redirect::Policy::none());

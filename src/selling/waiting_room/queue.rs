@@ -20,7 +20,8 @@ use super::{
     script::ParkedFor,
     signals::Feedback,
     snapshot::Visitor,
-    tokens::{TICKET_COOKIE, Ticket, ticket},
+    ticket::Ticket,
+    tokens::{TICKET_COOKIE, ticket},
     want::{WantOption, Wanted},
     want_stock::WantState,
 };
@@ -64,6 +65,7 @@ struct WantParameters {
 #[schema(as = Place)]
 struct PlaceView<'a> {
     /// The Bearer token for polling, leaving and reading a reservation.
+    // Here for the schema only: `place_view` writes it.
     #[serde(skip_serializing_if = "str::is_empty")]
     #[schema(required = true)]
     ticket: &'a str,
@@ -184,7 +186,7 @@ impl WaitingRoom {
             PlaceStage::Reserved(id) => (view.status, view.reservation_id) = (PlaceStatus::Reserved, Some(id)),
             PlaceStage::Expired => {}
         }
-        // The ticket is half of the answer. It is Base64, so it is put in without a search for characters to escape.
+        // The ticket is Base64, so it is put in without a search for characters to escape.
         let mut json = Vec::with_capacity(ticket.len() + 256);
         [r#"{"ticket":""#, ticket, "\""].iter().for_each(|part| json.extend_from_slice(part.as_bytes()));
         let second_brace = json.len();

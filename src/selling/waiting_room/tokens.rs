@@ -5,7 +5,7 @@ use std::{borrow::Cow, sync::Arc};
 use axum::http::HeaderMap;
 use compact_str::{CompactString, format_compact};
 use jiff::{Timestamp, civil::Date};
-
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -13,11 +13,12 @@ use super::{
     NetworkId, Scope,
     buyer_tokens::BuyerTokens,
     jwt::{Payload, SigningKeys},
+    ticket::{Holder, PackedTicket, Ticket},
 };
 use crate::{
-    domain::{BuyerId, Code, GroupId, Place, Refusal, ReservationId, SaleId, Stay},
+    domain::{Code, GroupId, Refusal, ReservationId, SaleId, Stay},
     platform::{
-        Incarnations,
+        Incarnations, Stores,
         config::{self, Secret, Settings},
         http::{bearer, cookies},
     },
@@ -27,20 +28,7 @@ use crate::{
 /// Where our own page keeps its ticket.
 pub const TICKET_COOKIE: &str = "rushgate_ticket";
 
-/// Whom a ticket or a token was given to.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Holder {
-    pub buyer: BuyerId,
-    pub place: Place,
-}
-
-/// What a ticket says.
-#[derive(Clone, Debug)]
-pub struct Ticket {
-    pub holder: Holder,
-    /// Where a guest joined from.
-    pub network: Option<NetworkId>,
-}
+const NO_PLACE: &str = "names no place in the line";
 
 /// What an admission token says.
 pub struct AdmissionToken {
@@ -65,6 +53,7 @@ struct Claims<'a> {
     /// The incarnation of the database that it was issued from.
     #[serde(skip_serializing_if = "Option::is_none")]
     inc: Option<i64>,
+    /// The network that a ticket's holder joined from.
     #[serde(skip_serializing_if = "Option::is_none")]
     net: Option<NetworkId>,
     /// These two are the holder's [`Membership`].
@@ -85,7 +74,8 @@ struct Claims<'a> {
 
 impl Claims<'_> {
     fn of_member(membership: &Membership) -> Self {
-        Self { groups: membership.vouched.clone(), code: membership.code.clone(), ..Self::default() }
+        let Membership { vouched: groups, code } = membership.clone();
+        Self { groups, code, ..Self::default() }
     }
 
     fn membership(self) -> Membership {
@@ -101,12 +91,17 @@ impl Claims<'_> {
 
 /// Cheap to clone.
 #[derive(Clone)]
-pub struct Tokens(Arc<Keyring>, Incarnations);
+pub struct Tokens {
+    keys: Arc<Keyring>,
+    incarnations: Incarnations,
+    jwt_ticket_sales: Arc<FxHashSet<SaleId>>,
+}
 
 struct Keyring {
     /// The secret itself, so that a shop can check these with any JWT library.
     admission: SigningKeys,
     ticket: SigningKeys,
+    jwt_ticket: SigningKeys,
     order: SigningKeys,
     /// `public_url`, with no slash at its end.
     base_url: String,
@@ -118,37 +113,38 @@ impl Tokens {
         let secret = config::required(&settings.token_secret, "token_secret")?;
         let admission = SigningKeys::new(secret.expose(), settings.previous_token_secrets.iter().map(Secret::expose));
         let buyers = BuyerTokens::new(settings);
-        let (ticket, order) = (admission.derive("ticket"), admission.derive("order"));
+        let [ticket, jwt_ticket, order] = ["packed ticket", "ticket", "order"].map(|purpose| admission.derive(purpose));
         let base_url = settings.public_url.as_ref().map_or("", |url| url.as_str().trim_end_matches('/')).to_owned();
-        Ok(Self(Arc::new(Keyring { admission, ticket, order, base_url, buyers }), Incarnations::default()))
+        let keys = Arc::new(Keyring { admission, ticket, jwt_ticket, order, base_url, buyers });
+        Ok(Self { keys, incarnations: Incarnations::default(), jwt_ticket_sales: Arc::default() })
     }
 
     /// Refuses what another copy of the database issued, such as an earlier restore of the same backup. Its places may
     /// be other people's here.
-    pub(super) fn for_database(self, incarnations: &Incarnations) -> Self {
-        Self(self.0, incarnations.clone())
+    pub(super) fn for_database(self, stores: &Stores) -> Self {
+        Self { incarnations: stores.incarnations.clone(), jwt_ticket_sales: stores.jwt_ticket_sales.clone(), ..self }
     }
 
     /// The order's page, which opens for whoever has this link.
     pub fn order_url(&self, sale: &SaleId, id: ReservationId) -> String {
-        format!("{}/sales/{sale}/orders/{id}?key={}", self.0.base_url, self.0.order.tag(&format!("{sale}/{id}")))
+        format!("{}/sales/{sale}/orders/{id}?key={}", self.keys.base_url, self.keys.order.tag(&format!("{sale}/{id}")))
     }
 
     pub fn opens_order(&self, sale: &SaleId, id: ReservationId, key: &str) -> bool {
-        self.0.order.has_tagged(&format!("{sale}/{id}"), key)
+        self.keys.order.has_tagged(&format!("{sale}/{id}"), key)
     }
 
     /// The key of an entry's link.
     pub fn entry_key(&self, sale: &SaleId, id: Uuid) -> String {
-        self.0.order.tag(&format!("{sale}/entries/{id}"))
+        self.keys.order.tag(&format!("{sale}/entries/{id}"))
     }
 
     pub fn entry_url(&self, sale: &SaleId, id: Uuid) -> String {
-        format!("{}/sales/{sale}/entries/{id}?key={}", self.0.base_url, self.entry_key(sale, id))
+        format!("{}/sales/{sale}/entries/{id}?key={}", self.keys.base_url, self.entry_key(sale, id))
     }
 
     pub fn opens_entry(&self, sale: &SaleId, id: Uuid, key: &str) -> bool {
-        self.0.order.has_tagged(&format!("{sale}/entries/{id}"), key)
+        self.keys.order.has_tagged(&format!("{sale}/entries/{id}"), key)
     }
 
     /// A token that may buy anything.
@@ -165,8 +161,8 @@ impl Tokens {
         scope: Option<Scope>,
         membership: &Membership,
     ) -> String {
-        let mut claims =
-            Claims { iat: Some(issued.as_second()), exp: Some(expires.as_second()), ..Claims::of_member(membership) };
+        let [iat, exp] = [issued, expires].map(|at| Some(at.as_second()));
+        let mut claims = Claims { iat, exp, ..Claims::of_member(membership) };
         match scope {
             Some(Scope::Named { products, stay }) => {
                 claims.products = Some(products);
@@ -175,7 +171,7 @@ impl Tokens {
             Some(Scope::Yielding) => claims.yields = Some(true),
             None => {}
         }
-        self.sign(&self.0.admission, sale, holder, claims)
+        self.sign_jwt(&self.keys.admission, sale, holder, claims)
     }
 
     /// The holder and the expiry.
@@ -189,30 +185,25 @@ impl Tokens {
             let expires = Timestamp::from_second(claims.exp?).ok()?;
             Some(AdmissionToken { holder, expires, scope: claims.scope(), membership: claims.membership() })
         };
-        let opened =
-            self.check(&self.0.admission, "admission token", token, sale, read).map_err(|refusal| {
-                match self.0.ticket.open(token, &mut Payload::new()) {
-                    Some(_) => {
-                        Code::InvalidToken.because("this is a ticket; poll with it until it gives an admission_token")
-                    }
-                    None => refusal,
-                }
-            })?;
+        let explain = |refusal| match self.open_ticket(token, sale) {
+            Ok(_) => Code::InvalidToken.because("this is a ticket; poll with it until it gives an admission_token"),
+            Err(_) => refusal,
+        };
+        let opened = self.open_jwt(&self.keys.admission, "admission token", token, sale, read).map_err(explain)?;
         opened.ok_or_else(|| Code::InvalidToken.because("the admission token has no expiry"))
     }
 
     /// A ticket that names no network.
     pub fn sign_ticket(&self, sale: &SaleId, holder: &Holder) -> String {
-        self.sign(&self.0.ticket, sale, holder, Claims::default())
+        self.issue_ticket(sale, &Ticket { holder: holder.clone(), network: None }, &Membership::default())
     }
 
-    pub(super) fn issue_ticket(
-        &self,
-        sale: &SaleId,
-        Ticket { holder, network }: &Ticket,
-        membership: &Membership,
-    ) -> String {
-        self.sign(&self.0.ticket, sale, holder, Claims { net: *network, ..Claims::of_member(membership) })
+    pub(super) fn issue_ticket(&self, sale: &SaleId, ticket: &Ticket, membership: &Membership) -> String {
+        if self.jwt_ticket_sales.contains(sale) {
+            let claims = Claims { net: ticket.network, ..Claims::of_member(membership) };
+            return self.sign_jwt(&self.keys.jwt_ticket, sale, &ticket.holder, claims);
+        }
+        self.keys.ticket.sign_bytes(PackedTicket::new(sale, self.incarnations.current(), ticket, membership).to_bytes())
     }
 
     pub fn check_ticket(&self, ticket: &str, sale: &SaleId) -> Result<Holder, Refusal> {
@@ -220,9 +211,14 @@ impl Tokens {
     }
 
     pub(super) fn open_ticket(&self, ticket: &str, sale: &SaleId) -> Result<(Ticket, Membership), Refusal> {
-        self.check(&self.0.ticket, "ticket", ticket, sale, |holder, claims| {
-            (Ticket { holder, network: claims.net }, claims.membership())
-        })
+        let mut payload = Payload::new();
+        let Some(bytes) = self.keys.ticket.open_bytes(ticket, &mut payload) else {
+            let read = |holder, claims: Claims| (Ticket { holder, network: claims.net }, claims.membership());
+            return self.open_jwt(&self.keys.jwt_ticket, "ticket", ticket, sale, read);
+        };
+        let packed: PackedTicket = rmp_serde::from_slice(bytes).map_err(|_| invalid("ticket", "cannot be read"))?;
+        self.check_origin("ticket", packed.sale, packed.incarnation, sale)?;
+        packed.unpack().ok_or_else(|| invalid("ticket", NO_PLACE))
     }
 
     /// The holder of the Bearer ticket or, without one, of the ticket in our page's cookie.
@@ -231,21 +227,20 @@ impl Tokens {
     }
 
     pub(super) fn keys_for(&self, purpose: &str) -> SigningKeys {
-        self.0.admission.derive(purpose)
+        self.keys.admission.derive(purpose)
     }
 
     pub(super) fn buyers(&self) -> &BuyerTokens {
-        &self.0.buyers
+        &self.keys.buyers
     }
 
     /// Adds to `more` the claims that every ticket and token has.
-    fn sign(&self, keys: &SigningKeys, sale: &SaleId, holder: &Holder, more: Claims) -> String {
-        let jti = format_compact!("{sale}.{}", holder.place.0);
-        let sub = holder.buyer.as_str().into();
-        keys.sign(&Claims { aud: sale.as_str(), sub, jti: &jti, inc: self.1.current(), ..more })
+    fn sign_jwt(&self, keys: &SigningKeys, sale: &SaleId, holder: &Holder, more: Claims) -> String {
+        let (jti, sub) = (format_compact!("{sale}.{}", holder.place.0), holder.buyer.as_str().into());
+        keys.sign(&Claims { aud: sale.as_str(), sub, jti: &jti, inc: self.incarnations.current(), ..more })
     }
 
-    fn check<T>(
+    fn open_jwt<T>(
         &self,
         keys: &SigningKeys,
         kind: &str,
@@ -253,26 +248,32 @@ impl Tokens {
         sale: &SaleId,
         read: impl FnOnce(Holder, Claims) -> T,
     ) -> Result<T, Refusal> {
-        let invalid = |why: &str| Code::InvalidToken.because(format!("the {kind} {why}"));
         let mut payload = Payload::new();
-        let payload = keys.open(token, &mut payload).ok_or_else(|| invalid("was not issued by this gateway"))?;
+        let payload = keys.open(token, &mut payload).ok_or_else(|| invalid(kind, "was not issued by this gateway"))?;
         // Checking all of it as UTF-8 at once costs less than serde checking each string.
         let claims = str::from_utf8(payload).ok().and_then(|text| serde_json::from_str::<Claims>(text).ok());
-        let claims = claims.ok_or_else(|| invalid("lacks `aud`, `sub` or `jti`"))?;
-        if claims.aud != sale.as_str() {
-            return Err(invalid("is for another sale"));
-        }
-        if claims.inc.is_some_and(|id| self.1.is_foreign(id)) {
-            return Err(invalid("is from before the sale was restored from a backup; join the line again"));
-        }
+        let claims = claims.ok_or_else(|| invalid(kind, "lacks `aud`, `sub` or `jti`"))?;
+        self.check_origin(kind, claims.aud, claims.inc, sale)?;
         let holder = || {
-            // Negative places belong to bookings that staff make.
-            let place =
-                claims.jti.strip_prefix(claims.aud)?.strip_prefix('.')?.parse().ok().filter(|place| *place >= 0)?;
-            Some(Holder { buyer: claims.sub.parse().ok()?, place: Place(place) })
+            let place = claims.jti.strip_prefix(claims.aud)?.strip_prefix('.')?.parse().ok()?;
+            Holder::in_line(claims.sub.parse().ok()?, place)
         };
-        Ok(read(holder().ok_or_else(|| invalid("names no place in the line"))?, claims))
+        Ok(read(holder().ok_or_else(|| invalid(kind, NO_PLACE))?, claims))
     }
+
+    fn check_origin(&self, kind: &str, its_sale: &str, incarnation: Option<i64>, sale: &SaleId) -> Result<(), Refusal> {
+        if its_sale != sale.as_str() {
+            Err(invalid(kind, "is for another sale"))
+        } else if incarnation.is_some_and(|id| self.incarnations.is_foreign(id)) {
+            Err(invalid(kind, "is from before the sale was restored from a backup; join the line again"))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+fn invalid(kind: &str, why: &str) -> Refusal {
+    Code::InvalidToken.because(format!("the {kind} {why}"))
 }
 
 pub fn ticket(headers: &HeaderMap) -> Result<Cow<'_, str>, Refusal> {
@@ -286,6 +287,10 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::{
+        domain::{BuyerId, Place},
+        selling::codes::CodeHash,
+    };
 
     const SECRET: &str = "the current secret, of at least 32 bytes";
     const SHOP: &str = "what the shop signs its buyer tokens with";
@@ -331,6 +336,46 @@ mod tests {
             assert!(tokens.check_admission(&changed, &sale).is_err(), "byte {i} changed");
             assert!(tokens.check_admission(&token[..i], &sale).is_err(), "cut to {i} bytes");
         }
+    }
+
+    #[test]
+    fn a_ticket_keeps_all_that_it_says_and_is_good_only_whole_and_for_its_sale() {
+        let packed = tokens(SECRET, &[]);
+        check_tickets(&packed, 0);
+        check_tickets(&Tokens { jwt_ticket_sales: Arc::new(FxHashSet::from_iter([fixture().0])), ..packed }, 2);
+    }
+
+    fn check_tickets(tokens: &Tokens, dots: usize) {
+        let (sale, named, _) = fixture();
+        let guest = |first| Holder { buyer: BuyerId::guest(first), place: named.place };
+        let code = UsedCode { hash: CodeHash::of(&sale, "abc").unwrap(), group: "fans".parse().unwrap() };
+        let member = Membership { vouched: vec!["staff".parse().unwrap()], code: Some(code) };
+        for (holder, network, membership) in [
+            (guest(named.place), "0123456789ab".parse().ok(), Membership::default()),
+            (guest(Place(5)), None, Membership::default()),
+            (named.clone(), None, member),
+        ] {
+            let text = tokens.issue_ticket(&sale, &Ticket { holder: holder.clone(), network }, &membership);
+            assert_eq!(text.matches('.').count(), dots);
+            let (ticket, read) = tokens.open_ticket(&text, &sale).unwrap();
+            assert_eq!((ticket.holder, ticket.network, read), (holder, network, membership));
+            assert!(tokens.open_ticket(&text, &"other".parse().unwrap()).unwrap_err().detail.contains("another sale"));
+            for i in 0..text.len() {
+                let changed =
+                    format!("{}{}{}", &text[..i], if &text[i..=i] == "A" { 'B' } else { 'A' }, &text[i + 1..]);
+                assert!(tokens.open_ticket(&changed, &sale).is_err(), "byte {i} changed");
+                assert!(tokens.open_ticket(&text[..i], &sale).is_err(), "cut to {i} bytes");
+            }
+        }
+    }
+
+    #[test]
+    fn a_tickets_format_is_fixed_and_may_be_followed_by_more() {
+        let (tokens, sale) = (tokens(SECRET, &[]), fixture().0);
+        let bytes = b"\x97\xa4drop\xc0\x07\xc0\xac0123456789ab\x91\xa4fans\xc0\x91\xa5later";
+        let (ticket, membership) = tokens.open_ticket(&tokens.keys.ticket.sign_bytes(bytes.into()), &sale).unwrap();
+        assert_eq!(ticket.holder, Holder { buyer: "guest:7".parse().unwrap(), place: Place(7) });
+        assert_eq!((ticket.network, membership.groups()), ("0123456789ab".parse().ok(), vec!["fans".parse().unwrap()]));
     }
 
     #[test]

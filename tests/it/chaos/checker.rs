@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use rushgate::operations::rehearsal::crowd::{Exchange, Visit, VisitStep};
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use sqlx::{FromRow, PgConnection};
 use tokio::time::Instant;
@@ -98,6 +99,16 @@ fn quantities(items: &Value) -> BTreeMap<&str, i64> {
 fn claim(token: &str, name: &str) -> String {
     let payload = URL_SAFE_NO_PAD.decode(token.split('.').nth(1).unwrap()).unwrap();
     serde_json::from_slice::<Value>(&payload).unwrap()[name].as_str().unwrap().to_owned()
+}
+
+/// The place on a ticket, and its buyer if it names one. In a released gateway's sale it is a JWT.
+fn read_ticket(ticket: &str) -> (i64, Option<String>) {
+    if ticket.contains('.') {
+        return (claim(ticket, "jti").rsplit_once('.').unwrap().1.parse().unwrap(), Some(claim(ticket, "sub")));
+    }
+    let (_, _, place, buyer, _, _, _): (IgnoredAny, IgnoredAny, _, _, IgnoredAny, IgnoredAny, IgnoredAny) =
+        rmp_serde::from_slice(&URL_SAFE_NO_PAD.decode(ticket).unwrap()).unwrap();
+    (place, buyer)
 }
 
 fn status(exchange: &Exchange) -> u16 {
@@ -268,14 +279,14 @@ impl History<'_> {
                 .filter(|exchange| matches!(exchange.call.step, VisitStep::Join | VisitStep::Poll))
             {
                 let ticket = told(exchange, "ticket");
-                let place = (status(exchange) == 200).then(|| claim(ticket, "jti"));
-                if let Some(place) = &place {
-                    let owner = if self.sale.signed { claim(ticket, "sub") } else { visitor.to_string() };
-                    let first = owners.entry(place.clone()).or_insert(owner.clone());
+                let place = (status(exchange) == 200).then(|| read_ticket(ticket).0);
+                if let Some(place) = place {
+                    let owner = if self.sale.signed { read_ticket(ticket).1.unwrap() } else { visitor.to_string() };
+                    let first = owners.entry(place).or_insert(owner.clone());
                     verdict.require(*first == owner, Breach::PlaceGivenTwice, || format!("{place}: {first}, {owner}"));
                 }
                 if exchange.call.step == VisitStep::Poll && status(exchange) < GO_HOME {
-                    let kept = place == Some(claim(exchange.call.bearer.as_ref().unwrap(), "jti"));
+                    let kept = place == Some(read_ticket(exchange.call.bearer.as_ref().unwrap()).0);
                     verdict.require(kept, Breach::PlaceLost, || format!("{exchange:?}"));
                 }
             }

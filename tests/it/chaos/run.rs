@@ -20,7 +20,7 @@ use super::{
     sales::{Closing, SALES, Sale, send_visitors},
     stage::Stage,
 };
-use crate::harness::{ADMIN_KEY, Api, BUYER_SECRET, Reply, TOKEN_SECRET, until};
+use crate::harness::{ADMIN_KEY, Api, BUYER_SECRET, Reply, TOKEN_SECRET, has_ticket, until};
 
 /// Far more than recovery needs, since runs share a machine. Benchmarks time recovery.
 pub const SETTLE: Duration = Duration::from_secs(40);
@@ -216,7 +216,7 @@ fn read_logs(stage: &Stage<'_>, seed: u64, verdict: &mut Verdict) {
     ];
     for (number, gateway) in stage.gateways.iter().enumerate() {
         let log = std::fs::read_to_string(&gateway.log).unwrap();
-        let leak = log.lines().find(|line| secrets.iter().any(|secret| line.contains(secret)));
+        let leak = log.lines().find(|line| has_ticket(line) || secrets.iter().any(|secret| line.contains(secret)));
         verdict.require(leak.is_none(), Breach::SecretLogged, || format!("{leak:?}"));
         let panic = log.lines().find(|line| line.contains("panicked"));
         verdict.require(panic.is_none(), Breach::BadAnswer, || format!("{panic:?}"));

@@ -49,6 +49,10 @@ async fn upgrade(acknowledge: &str, seed: u64) {
     eventually("the new gateway sells", async || serves(&first, "new").await == [true, true]).await;
     assert!(closing.after_holds(40).await, "selling goes on beside a released gateway");
     assert_eq!(serves(&second, "beside").await, [false, false], "the released gateway still sells");
+    first.open_sale("later", 10, json!({})).await;
+    let joined = first.post("/v1/sales/later/queue").await.expect(200);
+    let polled = second.get("/v1/sales/later/queue").bearer(joined["ticket"].as_str().unwrap()).await;
+    assert!(polled.status >= 500, "the released gateway refuses a new sale's ticket: {}", polled.text);
     assert!(!stage.gateways[1].run(&["audit", "a"]).await.status.success(), "the released build starts");
 
     stage.gateways[1].replace(program()).await;

@@ -42,7 +42,7 @@ pub use self::{
     client::{Api, Reply, Request},
     mailpit::{Email, Mailpit},
     programs::server_command,
-    selling::{Buyer, buyer_token},
+    selling::{Buyer, buyer_token, has_ticket},
 };
 
 pub const ADMIN_KEY: &str = "the-admin-key-of-the-tests-0123456789";

@@ -107,3 +107,9 @@ impl Api {
         request.admin().json(json!({ "payment_reference": payment_reference })).await
     }
 }
+
+/// Whether a packed ticket is anywhere in `text`. Each begins with a list of seven and a string, in Base64.
+pub fn has_ticket(text: &str) -> bool {
+    let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_".contains(byte);
+    text.as_bytes().windows(36).any(|part| matches!(part, [b'l', b'6' | b'7' | b'9', ..]) && part.iter().all(is_base64))
+}

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use super::{DECLINES, PAYS, Shop, UNPACED, checkout, outcome, stripe_variables};
-use crate::harness::{ADMIN_KEY, Api, Link, Rig, eventually, until};
+use crate::harness::{ADMIN_KEY, Api, Link, Rig, eventually, has_ticket, until};
 
 const EMAIL: &str = "zoe@example.com";
 
@@ -161,6 +161,7 @@ async fn spans_follow_a_checkout_through_batches_jobs_and_calls_and_hold_nothing
     for private in [EMAIL, "Quist", ADMIN_KEY, order_key, "eyJhbGci", "hush", "sk_test_", PAYS] {
         assert!(!all.contains(private), "{private} was recorded");
     }
+    assert!(has_ticket(&served.shop.admit("drop").ticket) && !has_ticket(&all));
     assert!(served.shop.run(&["doctor"]).await.1.contains("it takes spans"));
 }
 
