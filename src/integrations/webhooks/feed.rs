@@ -9,7 +9,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{EventKey, Webhooks};
 use crate::{
-    domain::{EventType, Money, Place, Refusal, ReservationId, Result, SaleId, ensure_field},
+    domain::{Code, EventType, Money, Place, Refusal, ReservationId, Result, SaleId, ensure_field},
     inventory::ledger::{Facts, rows},
     platform::Batch,
     selling::reservations::FactsView,
@@ -137,6 +137,9 @@ impl Webhooks {
         let query = sqlx::query_as(query).bind(sale).bind(after).bind(filter.r#type);
         let query = query.bind(filter.reservation.map(ReservationId::place)).bind(i64::from(limit) + 1);
         let mut rows: Vec<Row> = query.fetch_all(&self.0.stores.postgres).await?;
+        if rows.is_empty() && after > 0 {
+            self.refuse_past_last_event(sale, after).await?;
+        }
         let more = rows.len() > limit.into();
         rows.truncate(limit.into());
         let next = rows.last().map_or(after, |last| last.seq);
@@ -144,6 +147,19 @@ impl Webhooks {
             Listed { event, deliveries: row.deliveries.map(|deliveries| deliveries.0).unwrap_or_default() }
         });
         Ok(EventPage { events: events.collect(), next, more })
+    }
+
+    /// Such a reader would skip the sale's next events, up to its cursor.
+    async fn refuse_past_last_event(&self, sale: &SaleId, after: i64) -> Result<()> {
+        self.0.sales.get(sale).await?;
+        let last = sqlx::query_scalar("SELECT last_seq FROM feeds WHERE sale = $1").bind(sale);
+        let last: i64 = last.fetch_optional(&self.0.stores.postgres).await?.unwrap_or(0);
+        if after <= last {
+            return Ok(());
+        }
+        let why = "`after` is past this sale's last event, so it is from another database, or from after the backup \
+                   that this one was restored from; pass the backup's last `seq`";
+        Err(Code::CursorExpired.because(why).with("reason", "other_history").with("last_seq", last).into())
     }
 
     /// Those of these events that have not been pruned.

@@ -189,6 +189,10 @@ async fn after_a_restore_a_cursor_from_before_the_backup_goes_on_and_a_later_one
     rig.stop_gateway(0).await;
     rig.redis.ask::<()>(&["FLUSHALL"]).await.unwrap();
     rig.add_gateway(&format!("database_url = '{}'", restore(&backup).await)).await;
+    let own_feed = async |after: i64| rig.get(&format!("/v1/admin/sales/b/events?after={after}")).admin().await;
+    assert_eq!(own_feed(1).await.expect(200)["next"], 1);
+    let refused = own_feed(2).await.refused(410, "cursor_expired");
+    assert_eq!((&refused["reason"], &refused["last_seq"]), (&json!("other_history"), &json!(1)));
     for _ in 0..3 {
         assert_eq!(late.page(&rig).await.refused(410, "cursor_expired")["reason"], "other_history");
         order(&rig, "b").await;
