@@ -83,7 +83,8 @@ impl App {
         let entries = Entries::start(&settings, &stores, &sales, &waiting_room, &reservations, workers);
 
         let checkout = Checkout::start(&settings, &stores, &sales, &waiting_room, &reservations, &sagas, workers)?;
-        let webhooks = Webhooks::start(&settings, &stores, &sales, &reservations, &jobs, workers)?;
+        let webhooks =
+            Webhooks::start(&settings, &stores, &sales, waiting_room.tokens(), &reservations, &jobs, workers)?;
         #[cfg(feature = "kafka")]
         crate::integrations::kafka::start(&settings.kafka, &stores, &webhooks, &jobs, workers)?;
 

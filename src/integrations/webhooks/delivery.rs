@@ -28,6 +28,7 @@ use crate::{
         Backoff, Batch, Batcher, Database, Job, Next, Stores, Work, config::WebhookSettings, traces,
         webhook_signature::signed_headers,
     },
+    selling::waiting_room::Tokens,
 };
 
 pub const SLOTS: usize = 32;
@@ -36,6 +37,8 @@ pub const BACKOFF: Backoff = Backoff { first: Duration::from_secs(5), longest: L
 /// not spin on an endpoint that refuses at once.
 const FAILURES_BEFORE_PAUSE: u32 = 100;
 const PAUSE: Duration = Duration::from_secs(2);
+const OTHER_DEPLOYMENT: &str =
+    "it was saved under another token_secret, and is not called until it is saved again here";
 
 /// Whether some of a sale's events may still be sent. Deliveries to an endpoint that was removed
 /// are never retried or marked failed, so those past the time of their last try are ignored.
@@ -71,21 +74,32 @@ enum Endpoint {
 /// address that has been taken away.
 struct ReadEndpoint {
     stores: Stores,
+    tokens: Tokens,
     name: String,
     url: Url,
 }
 
+#[derive(Clone)]
+enum Target {
+    Callable(Arc<WebhookSettings>),
+    OtherDeployment,
+    RemovedOrMoved,
+}
+
 impl Batch for ReadEndpoint {
     type Item = ();
-    /// `None` if it has been removed or has another address.
-    type Output = Option<Arc<WebhookSettings>>;
+    type Output = Target;
     const NAME: &'static str = "webhook_endpoint";
     const MAX_ITEMS: usize = 1024;
 
     async fn run(&mut self, asked: Vec<()>) -> Result<Vec<Self::Output>> {
         let stored = endpoints::stored(&self.stores.postgres).await?.into_iter().find(|it| it.name == self.name);
-        let settings = stored.map(|it| it.settings(self.stores.clock.now())).filter(|it| it.url == self.url);
-        Ok(vec![settings.map(Arc::new); asked.len()])
+        let target = match stored.map(|it| (it.settings(self.stores.clock.now()), it.was_saved_under(&self.tokens))) {
+            Some((settings, true)) if settings.url == self.url => Target::Callable(Arc::new(settings)),
+            Some((_, false)) => Target::OtherDeployment,
+            _ => Target::RemovedOrMoved,
+        };
+        Ok(vec![target; asked.len()])
     }
 }
 
@@ -96,7 +110,8 @@ impl WebhookSender {
         let endpoint = match webhooks.0.configured.get(name) {
             Some(settings) => Endpoint::Configured(Arc::new(settings.clone())),
             None => {
-                let read = ReadEndpoint { stores: stores.clone(), name: name.to_owned(), url: url.clone() };
+                let (stores, tokens) = (stores.clone(), webhooks.0.tokens.clone());
+                let read = ReadEndpoint { stores, tokens, name: name.to_owned(), url: url.clone() };
                 Endpoint::Stored(Batcher::spawn(read))
             }
         };
@@ -118,15 +133,16 @@ impl Work for WebhookSender {
     async fn run(&self, job: &mut Job) -> Result<Next> {
         let Shared { clock, stops, attempts, failures, .. } = &*self.0;
         let Some(key) = EventKey::parse(&job.key) else { return Ok(Next::Done) };
-        let endpoint = match &self.0.endpoint {
-            Endpoint::Configured(settings) => Some(settings.clone()),
+        let target = match &self.0.endpoint {
+            Endpoint::Configured(settings) => Target::Callable(settings.clone()),
             Endpoint::Stored(read) => read.call(()).await?,
         };
-        // This sender is about to be stopped. The job waits for the endpoint's next one.
-        let Some(endpoint) = endpoint else { return Ok(Next::At(clock.now() + PAUSE)) };
-        let outcome = match stops.call(()).await? {
-            Some(stop) if stop.lasts_past(clock.now()) => Outcome::Withheld(stop),
-            earlier => {
+        let outcome = match (target, stops.call(()).await?) {
+            // This sender is about to be stopped. The job waits for the endpoint's next one.
+            (Target::RemovedOrMoved, _) => return Ok(Next::At(clock.now() + PAUSE)),
+            (Target::OtherDeployment, _) => Outcome::Failed { error: OTHER_DEPLOYMENT.to_owned(), stop: None },
+            (_, Some(stop)) if stop.lasts_past(clock.now()) => Outcome::Withheld(stop),
+            (Target::Callable(endpoint), earlier) => {
                 // Old history may have been pruned.
                 let Some(event) = self.0.documents.call(key.clone()).await? else { return Ok(Next::Done) };
                 // Settings may be older here than on the gateway that queued the event. A stored endpoint never is.

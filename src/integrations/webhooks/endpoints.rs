@@ -16,6 +16,7 @@ use crate::{
         config::{WebhookSecret, WebhookSettings},
     },
     sales::ensure_within,
+    selling::waiting_room::Tokens,
 };
 
 /// Besides those in the settings. Each has two job pools on every gateway.
@@ -94,6 +95,7 @@ pub struct StoredEndpoint {
     previous_secrets: Vec<PreviousSecret>,
     events: Vec<EventType>,
     sales: Vec<SaleId>,
+    deployment_tag: Option<String>,
 }
 
 #[derive(Clone)]
@@ -108,7 +110,7 @@ impl TryFrom<String> for StoredUrl {
 
 /// By name.
 pub async fn stored(postgres: impl PgExecutor<'_>) -> Result<Vec<StoredEndpoint>> {
-    let query = "SELECT name, url, secret, previous_secrets, events, sales FROM webhook_endpoints ORDER BY name";
+    let query = "SELECT name, url, secret, previous_secrets, events, sales, deployment_tag FROM webhook_endpoints ORDER BY name";
     Ok(sqlx::query_as(query).fetch_all(postgres).await?)
 }
 
@@ -121,6 +123,11 @@ impl StoredEndpoint {
             events: self.events.clone(),
             sales: self.sales.clone(),
         }
+    }
+
+    /// False on a copy of the database that has a `token_secret` of its own, whose orders the shop must not hear of.
+    pub fn was_saved_under(&self, tokens: &Tokens) -> bool {
+        self.deployment_tag.as_ref().is_none_or(|tag| tokens.accepts_deployment_tag(tag))
     }
 
     fn overlapping(&self, now: Timestamp) -> impl Iterator<Item = &PreviousSecret> {
@@ -153,11 +160,12 @@ impl StoredEndpoint {
     }
 
     async fn save(&self, postgres: impl PgExecutor<'_>) -> Result<()> {
-        let query = "INSERT INTO webhook_endpoints (name, url, secret, previous_secrets, events, sales)
-                     VALUES ($1, $2, $3, $4, $5, $6)
-                     ON CONFLICT (name) DO UPDATE SET url = $2, secret = $3, previous_secrets = $4, events = $5, sales = $6";
+        let query = "INSERT INTO webhook_endpoints (name, url, secret, previous_secrets, events, sales, deployment_tag)
+                     VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (name) DO UPDATE
+                     SET url = $2, secret = $3, previous_secrets = $4, events = $5, sales = $6, deployment_tag = $7";
         let query = sqlx::query(query).bind(&self.name).bind(self.url.0.as_str()).bind(self.secret.reveal());
-        query.bind(Json(&self.previous_secrets)).bind(&self.events).bind(&self.sales).execute(postgres).await?;
+        let query = query.bind(Json(&self.previous_secrets)).bind(&self.events).bind(&self.sales);
+        query.bind(&self.deployment_tag).execute(postgres).await?;
         Ok(())
     }
 }
@@ -196,6 +204,16 @@ impl Webhooks {
         Ok(all.into_iter().collect())
     }
 
+    /// Moves endpoints from an earlier `token_secret` to the present one, so that the earlier one can be dropped.
+    pub(super) async fn renew_deployment_tags(&self) -> Result<()> {
+        let (postgres, tokens) = (&self.0.stores.postgres, &self.0.tokens);
+        for endpoint in stored(postgres).await?.iter().filter(|endpoint| endpoint.was_saved_under(tokens)) {
+            let query = "UPDATE webhook_endpoints SET deployment_tag = $2 WHERE name = $1 AND deployment_tag IS DISTINCT FROM $2";
+            sqlx::query(query).bind(&endpoint.name).bind(tokens.deployment_tag()).execute(postgres).await?;
+        }
+        Ok(())
+    }
+
     pub async fn list_endpoints(&self) -> Result<Vec<EndpointView>> {
         let configured = self.0.configured.iter().map(|(name, endpoint)| EndpointView {
             name: name.clone(),
@@ -226,20 +244,25 @@ impl Webhooks {
 
         let ((mut transaction, all), now) = (self.lock_endpoints().await?, self.0.stores.clock.now());
         let (old, url) = (all.iter().find(|endpoint| endpoint.name == name.as_str()), StoredUrl(url));
+        let deployment_tag = Some(self.0.tokens.deployment_tag());
         let (new, action) = if let Some(old) = old {
             let keeps_secret = secret.is_none_or(|secret| secret == old.secret);
             ensure_field(keeps_secret, "secret", "differs from the endpoint's; rotate it instead")?;
-            (StoredEndpoint { url, events, sales, ..old.clone() }, "changed a webhook endpoint")
+            (StoredEndpoint { url, events, sales, deployment_tag, ..old.clone() }, "changed a webhook endpoint")
         } else {
             let why = format_args!("at most {MAX_ENDPOINTS} endpoints can be added");
             ensure_field(all.len() < MAX_ENDPOINTS, "name", why)?;
             let (name, secret) = (name.to_string(), secret.unwrap_or_else(WebhookSecret::random));
             (
-                StoredEndpoint { name, url, secret, previous_secrets: Vec::new(), events, sales },
+                StoredEndpoint { name, url, secret, previous_secrets: Vec::new(), events, sales, deployment_tag },
                 "added a webhook endpoint",
             )
         };
-        if old.is_none_or(|old| (&old.url.0, &old.events, &old.sales) != (&new.url.0, &new.events, &new.sales)) {
+        let is_unchanged = |old: &StoredEndpoint| {
+            (&old.url.0, &old.events, &old.sales) == (&new.url.0, &new.events, &new.sales)
+                && old.was_saved_under(&self.0.tokens)
+        };
+        if !old.is_some_and(is_unchanged) {
             new.save(&mut *transaction).await?;
             with_changes(ChangeLogEntry::new(action).to(name), old, Some(&new))
                 .record(&mut *transaction, by, now)

@@ -29,7 +29,7 @@ use crate::{
         Jobs, Stores, Workers,
         config::{self, Settings},
     },
-    selling::reservations::Reservations,
+    selling::{reservations::Reservations, waiting_room::Tokens},
 };
 
 #[derive(Clone)]
@@ -38,6 +38,7 @@ pub struct Webhooks(Arc<Shared>);
 struct Shared {
     stores: Stores,
     sales: LiveSales,
+    tokens: Tokens,
     reservations: Reservations,
     jobs: Jobs,
     log: EventLog,
@@ -52,6 +53,7 @@ impl Webhooks {
         settings: &Settings,
         stores: &Stores,
         sales: &LiveSales,
+        tokens: &Tokens,
         reservations: &Reservations,
         jobs: &Jobs,
         workers: &Workers,
@@ -61,6 +63,7 @@ impl Webhooks {
         let this = Self(Arc::new(Shared {
             stores: stores.clone(),
             sales: sales.clone(),
+            tokens: tokens.clone(),
             reservations: reservations.clone(),
             jobs: jobs.clone(),
             log: EventLog::new(stores),

@@ -49,6 +49,7 @@ impl Senders {
         self.running.retain(|name, (url, _)| endpoints.iter().any(|(its, it)| its == name && it.url == *url));
         for (name, endpoint) in &endpoints {
             if !self.running.contains_key(name) {
+                self.webhooks.renew_deployment_tags().await?;
                 // Building a client reads the system's certificates.
                 let client = tokio::task::spawn_blocking(client).await.map_err(Failure::permanent)?;
                 self.add(name, &endpoint.url, client.map_err(Failure::permanent)?);

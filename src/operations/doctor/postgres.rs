@@ -4,13 +4,16 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 use secrecy::ExposeSecret;
-use sqlx::Connection;
+use sqlx::{Connection, PgConnection};
 
 use super::Findings;
-use crate::platform::{
-    MIGRATOR, Pooling, breaking_migration,
-    config::{self, Settings},
-    probe_postgres,
+use crate::{
+    platform::{
+        MIGRATOR, Pooling, breaking_migration,
+        config::{self, Settings},
+        probe_postgres,
+    },
+    selling::waiting_room::Tokens,
 };
 
 pub(super) async fn examine(settings: &Settings, report: &mut Findings) -> anyhow::Result<()> {
@@ -99,20 +102,39 @@ pub(super) async fn examine(settings: &Settings, report: &mut Findings) -> anyho
         let found = format!("sales with holds that are over 30 s past their deadline: {overdue}");
         report.advise(overdue == 0, "Expiry", found, "Start a gateway. If one is running, see its log and /healthz.");
     }
-    let has_endpoints = sqlx::query_scalar("SELECT to_regclass('webhook_endpoints') IS NOT NULL");
-    if has_endpoints.fetch_one(&mut postgres).await? {
-        let hidden = sqlx::query_scalar("SELECT string_agg(name, ', ') FROM webhook_endpoints WHERE name = ANY($1)");
-        let hidden = hidden.bind(Vec::from_iter(settings.webhooks.keys().cloned())).fetch_one(&mut postgres);
-        if let Some::<String>(names) = hidden.await? {
+    examine_endpoints(&mut postgres, settings, report).await?;
+    Ok(postgres.close().await?)
+}
+
+/// The webhook endpoints that were added through the API.
+async fn examine_endpoints(
+    postgres: &mut PgConnection,
+    settings: &Settings,
+    report: &mut Findings,
+) -> anyhow::Result<()> {
+    // The migrations that make the table and the column may not have been applied yet.
+    if sqlx::query_scalar("SELECT to_regclass('webhook_endpoints') IS NULL").fetch_one(&mut *postgres).await? {
+        return Ok(());
+    }
+    let all = sqlx::query_as("SELECT name, to_jsonb(e) ->> 'deployment_tag' FROM webhook_endpoints e ORDER BY name");
+    let (all, tokens): (Vec<(String, Option<String>)>, _) =
+        (all.fetch_all(postgres).await?, Tokens::new(settings).ok());
+    for (name, tag) in all {
+        if settings.webhooks.contains_key(&name) {
             let remedy =
-                "The settings win. Remove one of each pair: DELETE /v1/admin/webhooks/NAME removes the added one.";
+                format!("The settings win. Remove one: DELETE /v1/admin/webhooks/{name} removes the added one.");
+            report.advise(false, "Webhooks", format!("both in the settings and added through the API: {name}"), remedy);
+        } else if tokens.as_ref().zip(tag).is_some_and(|(tokens, tag)| !tokens.accepts_deployment_tag(&tag)) {
+            let remedy = format!(
+                "To send this deployment's events there, PUT /v1/admin/webhooks/{name} again. On a staging copy, DELETE it."
+            );
             report.advise(
                 false,
                 "Webhooks",
-                format!("both in the settings and added through the API: {names}"),
+                format!("not called, since it was saved under another token_secret: {name}"),
                 remedy,
             );
         }
     }
-    Ok(postgres.close().await?)
+    Ok(())
 }

@@ -147,6 +147,16 @@ impl Tokens {
         self.keys.order.has_tagged(&format!("{sale}/entries/{id}"), key)
     }
 
+    /// Marks a row as saved under this `token_secret`, without revealing it.
+    pub fn deployment_tag(&self) -> String {
+        self.keys.order.tag("deployment")
+    }
+
+    /// Whether `token_secret` or one of `previous_token_secrets` made the tag.
+    pub fn accepts_deployment_tag(&self, tag: &str) -> bool {
+        self.keys.order.has_tagged("deployment", tag)
+    }
+
     /// A token that may buy anything.
     pub fn sign_admission(&self, sale: &SaleId, holder: &Holder, issued: Timestamp, expires: Timestamp) -> String {
         self.sign_scoped(sale, holder, (issued, expires), None, &Membership::default())

@@ -19,9 +19,10 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use super::order;
-use crate::harness::{Rig, eventually, until};
+use crate::harness::{Rig, TOKEN_SECRET, eventually, until};
 
 const SHOP: &str = "/v1/admin/webhooks/shop";
+const OTHER_SECRET: &str = "token_secret = 'another secret, also of at least 32 bytes'";
 
 #[derive(Clone)]
 struct Receiver {
@@ -171,6 +172,57 @@ async fn a_waiting_event_is_not_sent_to_an_endpoint_that_no_longer_takes_it() {
     rig.finish().await;
 }
 
+/// Needs no admission token, so it works under any `token_secret`. Returns the order's id.
+async fn staff_order(rig: &Rig, key: &str) -> String {
+    let hold = rig.post("/v1/admin/sales/drop/reservations").admin().key(key);
+    let hold = hold.json(json!({ "items": [{ "sku": "shoe", "quantity": 1 }] })).await.expect(201);
+    let id = hold["id"].as_str().unwrap();
+    rig.confirm("drop", id, "cash").await.expect(200);
+    id.to_owned()
+}
+
+/// How many warnings `rushgate doctor` has about webhooks, with `more` settings.
+async fn warnings(rig: &Rig, more: &str) -> usize {
+    examine(&rig.settings(more)).await.iter().filter(|it| it.subject == "Webhooks").count()
+}
+
+#[tokio::test]
+async fn a_staging_copy_does_not_call_the_originals_endpoint_until_it_is_saved_there() {
+    let (mut rig, shop) = (with_a_sale(1, "").await, Receiver::answering(200).await);
+    let secret = rig.put(SHOP).admin().json(json!({ "url": shop.url })).await.expect(201)["secret"].take();
+    rig.stop_gateway(0).await;
+    rig.add_gateway(OTHER_SECRET).await;
+    // A rotation must not start it, since the earlier secret would sign too.
+    rig.post(&format!("{SHOP}/rotate")).admin().await.expect(200);
+    let id = staff_order(&rig, "staged").await;
+    let delivery = until("its delivery is tried", async || {
+        let mut page = rig.get("/v1/admin/sales/drop/events").admin().await.expect(200);
+        page.pointer_mut("/events/0/deliveries/0").map(Value::take).filter(|it| it["attempts"] != 0)
+    })
+    .await;
+    assert_eq!((shop.count(), &delivery["status"]), (0, &json!("pending")));
+    assert!(delivery["last_error"].as_str().unwrap().contains("another token_secret"));
+    assert_eq!([warnings(&rig, "").await, warnings(&rig, OTHER_SECRET).await], [0, 1]);
+
+    rig.put(SHOP).admin().json(json!({ "url": shop.url })).await.expect(200);
+    rig.post("/v1/admin/sales/drop/events/resend").admin().await.expect(202);
+    assert!(shop.about(&id).await.is_signed_with(&secret));
+    assert_eq!(warnings(&rig, OTHER_SECRET).await, 0);
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn an_endpoint_is_still_called_after_the_token_secret_is_rotated() {
+    let (mut rig, shop) = (with_a_sale(1, "").await, Receiver::answering(200).await);
+    rig.put(SHOP).admin().json(json!({ "url": shop.url })).await.expect(201);
+    for (step, previous) in [("second", format!("['{TOKEN_SECRET}']")), ("third", "[]".to_owned())] {
+        rig.stop_gateway(0).await;
+        rig.add_gateway(&format!("{OTHER_SECRET}\nprevious_token_secrets = {previous}")).await;
+        shop.about(&staff_order(&rig, step).await).await;
+    }
+    rig.finish().await;
+}
+
 #[tokio::test]
 async fn endpoints_in_the_settings_work_beside_added_ones_and_are_changed_only_there() {
     let (configured, added) = (Receiver::answering(200).await, Receiver::answering(200).await);
@@ -187,9 +239,7 @@ async fn endpoints_in_the_settings_work_beside_added_ones_and_are_changed_only_t
     {
         assert_eq!(request.admin().await.refused(422, "invalid_request")["field"], "name");
     }
-    for (more, warnings) in [(String::new(), 0), (settings("shop"), 1)] {
-        assert_eq!(examine(&rig.settings(&more)).await.iter().filter(|it| it.subject == "Webhooks").count(), warnings);
-    }
+    assert_eq!([warnings(&rig, "").await, warnings(&rig, &settings("shop")).await], [0, 1]);
     rig.finish().await;
 }
 
