@@ -24,7 +24,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp, civil::Date, tz::Offset};
 use rushgate::{
     app::{App, Gateway},
     domain::{Clock, SaleId},
@@ -162,6 +162,7 @@ impl Plan {
             gateways: Vec::new(),
             apis: Vec::new(),
             clock: Clock::default(),
+            first_day: Offset::UTC.to_datetime(Timestamp::now()).date(),
             places: 1.into(),
             layers,
             postgres,
@@ -188,6 +189,8 @@ pub struct Rig {
     apis: Vec<Api>,
     /// Shared by all its gateways.
     pub clock: Clock,
+    /// The date in UTC when it started. Dates that count from this stay the same if the test passes midnight.
+    pub first_day: Date,
     pub tokens: Tokens,
     places: AtomicI64,
     layers: Vec<String>,

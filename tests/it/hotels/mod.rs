@@ -10,14 +10,14 @@ mod page;
 mod search;
 mod stays;
 
-use jiff::{ToSpan, civil::Date, tz::TimeZone};
+use jiff::{ToSpan, civil::Date};
 use serde_json::{Value, json};
 
 use crate::harness::{Api, Reply, Rig};
 
 /// Night 0 is ten days away, so that no zone has it in the past.
 fn night(rig: &Rig, number: i64) -> Date {
-    TimeZone::UTC.to_datetime(rig.clock.now()).date() + (10 + number).days()
+    rig.first_day + (10 + number).days()
 }
 
 fn merged(mut base: Value, more: Value) -> Value {

@@ -1,7 +1,7 @@
 //! Visitors say what they want, and each item has its own line.
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD as BASE64};
-use jiff::{ToSpan, tz::TimeZone};
+use jiff::ToSpan;
 
 use super::*;
 use crate::harness::eventually;
@@ -151,7 +151,7 @@ async fn thousands_who_wait_for_what_has_gone_keep_their_order_cost_redis_nothin
 async fn a_stay_is_wanted_for_its_nights_and_a_bad_want_is_refused_by_name() {
     let rig = Rig::start().await;
     rig.clock.stop();
-    let night = |number: i64| TimeZone::UTC.to_datetime(rig.clock.now()).date() + (5 + number).days();
+    let night = |number: i64| rig.first_day + (5 + number).days();
     let double =
         json!({ "sku": "double", "price": "90.00", "nights": [{ "from": night(0), "until": night(60), "stock": 1 }] });
     rig.open_sale("drop", 0, json!({ "timezone": "UTC", "items": [double] })).await;
