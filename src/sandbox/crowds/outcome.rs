@@ -2,7 +2,10 @@
 
 use std::fmt;
 
-use super::people::{Kind, Person, Scenario};
+use super::{
+    people::{Kind, Person, Scenario},
+    player::LONGEST_MS,
+};
 
 const TWO_HOLD_PERIODS_MS: i64 = 600_000;
 
@@ -111,7 +114,11 @@ fn worst_overtaking(buyers: &[(&Person, &Visit)]) -> i64 {
 /// The cells of a row under [`Outcome::HEADING`], after the first.
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let sold_out = if self.sold == self.sellable { format!("{:.0} s", self.sold_at) } else { "never".to_owned() };
+        let sold_out = if self.sold == self.sellable {
+            format!("{:.0} s", self.sold_at)
+        } else {
+            format!("not in {:.0} s", seconds(LONGEST_MS))
+        };
         let estimate = match self.estimates {
             0 => "none given".to_owned(),
             _ if self.worst_estimate.is_infinite() => "turn never came".to_owned(),

@@ -16,7 +16,7 @@ use super::{
 use crate::domain::Clock;
 
 const STEP_MS: i64 = 250;
-const LONGEST_MS: i64 = 20 * 60_000;
+pub(super) const LONGEST_MS: i64 = 20 * 60_000;
 const CALLS_AT_ONCE: usize = 64;
 /// While all that buyers want is held and nobody is about to pay, the clock skips to this long before the next hold ends.
 const WAKE_BEFORE_MS: i64 = 4000;
