@@ -17,6 +17,8 @@ local BURST_SECONDS = 0.3
 
 local rules, credit_at = line.rules, nil
 
+-- Returns the room, its limit, and whether offers may exceed it. They may where it is only a guess at how many turns
+-- the remaining stock can serve.
 local function find_room(sessions)
   if not rules.admitting then
     return -turns.offers, 'stopped'
@@ -31,7 +33,7 @@ local function find_room(sessions)
   if for_active and for_active < for_stock then
     return for_active, 'active'
   end
-  return for_stock, 'stock'
+  return for_stock, 'stock', line.available > 0 and (for_active or 0) >= 0
 end
 
 function admission.begin(sessions)
@@ -41,12 +43,25 @@ function admission.begin(sessions)
   local earned = math.max(0, line.now - since) * line.rate / 1000
   admission.credit, credit_at = math.min(credit + earned, 1 + BURST_SECONDS * line.rate), math.max(line.now, since)
 
-  local room, limit = find_room(sessions)
-  local excess = math.min(-room, turns.offers)
+  local room, limit, may_exceed = find_room(sessions)
+  local excess, furthest_token = math.min(-room, turns.offers), line.notes.furthest_token
   if excess > 0 then
-    require('line/offers').take_back(redis.call('ZRANGE', keys.offers, int(-excess), '-1'))
+    local lowest = may_exceed and furthest_token and int(furthest_token) or '-inf'
+    require('line/offers').take_back(
+      redis.call('ZREVRANGEBYSCORE', keys.offers, '+inf', lowest, 'LIMIT', '0', int(excess)))
+  end
+  if furthest_token and turns.offers == 0 then
+    line.note('furthest_token', nil)
   end
   admission.room, admission.limit = math.max(room, 0), limit
+end
+
+-- Notes the furthest rank that got a token while offers were out. Those ahead of it keep their offers when the stock
+-- shrinks, or whoever polled sooner would have gone ahead of them.
+function admission.note_token(rank)
+  if turns.offers > 0 and rank > (line.notes.furthest_token or -math.huge) then
+    line.note('furthest_token', rank)
+  end
 end
 
 -- These two give the id of the side queue in which a place must wait, if there is one.

@@ -29,6 +29,7 @@ function answers.for_waiting(member)
       require('line/stages').accept_offer(waiter)
       turns.tokens = turns.tokens + 1
     end
+    require('line/admission').note_token(waiter.rank)
     if waiters.suspended[member] then
       redis.call('HDEL', keys.spent, member)
     end

@@ -54,6 +54,7 @@ function newcomers.answer()
     local pressure, waiter = require('line/pressure'), {}
     local issued, expires = tokens.issue_all(plain, pressure.token_seconds(waiter))
     plain_answer.admitted = { issued, expires, pressure.others_wait(waiter) }
+    admission.note_token(line.front)
   end
   for i, member in pairs(recorded) do
     joins.answers[i] = require('line/answers').for_waiting(member)

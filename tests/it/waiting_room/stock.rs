@@ -41,6 +41,49 @@ async fn the_line_stops_while_all_is_held_and_moves_in_order_as_stock_comes_back
     rig.finish().await;
 }
 
+/// So many people, who have been offered their turns together and have not polled since.
+async fn offered_together(rig: &Rig, people: usize) -> Vec<Value> {
+    tune(rig, json!({ "paused": true })).await;
+    let places = stream::iter(0..people).then(|_| join(rig)).collect().await;
+    tune(rig, json!({ "paused": false })).await;
+    places
+}
+
+#[tokio::test]
+async fn shrinking_stock_takes_no_turn_from_those_ahead_of_someone_who_polled_sooner() {
+    let rig = one_token_a_unit(5).await;
+    let places = offered_together(&rig, 5).await;
+    reserve(&rig, &poll(&rig, &places[3]).await, 3).await.expect(201);
+    assert_eq!(statuses(&rig, &places).await, "aaarw");
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn shrinking_stock_takes_no_turn_from_those_ahead_of_someone_admitted_on_arrival() {
+    for query in ["", "?want=shoe"] {
+        let rig = one_token_a_unit(4).await;
+        let places = offered_together(&rig, 3).await;
+        let newcomer = rig.post(&format!("{QUEUE}{query}")).await.expect(200);
+        reserve(&rig, &newcomer, 2).await.expect(201);
+        assert_eq!(statuses(&rig, &places).await, "aaa", "{query}");
+        rig.finish().await;
+    }
+}
+
+#[tokio::test]
+async fn nobody_gets_an_offered_turn_once_the_line_is_paused_or_all_is_held() {
+    for (paused, units) in [(true, 1), (false, 3)] {
+        let rig = one_token_a_unit(3).await;
+        let places = offered_together(&rig, 3).await;
+        reserve(&rig, &poll(&rig, &places[2]).await, units).await.expect(201);
+        tune(&rig, json!({ "paused": paused })).await;
+        for place in &places[..2] {
+            assert_eq!(poll(&rig, place).await["status"], "waiting", "paused: {paused}");
+        }
+        rig.finish().await;
+    }
+}
+
 #[tokio::test]
 async fn a_turn_that_is_given_up_goes_to_the_next_and_its_token_dies() {
     let rig = one_token_a_unit(1).await;
