@@ -11,9 +11,10 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::{
-    Draw, NetworkId, ahead, draw, networks,
+    Draw, NetworkId, ahead, draw,
+    networks::{self, NetworkCap},
     promises::Promises,
-    rivals::{RivalSamples, Rivals},
+    rivals::RivalSamples,
     script::{self, Call, Details, Join, LineAnswer, LineReply, LineRequest, Member, Served},
     signals::Meter,
     snapshot::{LineSnapshot, Visitor},
@@ -264,7 +265,7 @@ impl LineBatch {
                 self.cache.promises.lock().remove_sent(promises);
                 let answers = self.take_answers(&mut served);
                 self.note_places(asked, &answers, &call);
-                self.post(&sale, now, *served, wanted, call.network_units.is_some()).await;
+                self.post(&sale, now, *served, wanted).await;
                 return Ok(answers);
             }
         }
@@ -353,7 +354,7 @@ impl LineBatch {
     }
 
     /// Keeps what the script said of the line.
-    async fn post(&mut self, sale: &Sale, now: Timestamp, served: Served, wanted: bool, caps_networks: bool) {
+    async fn post(&mut self, sale: &Sale, now: Timestamp, served: Served, wanted: bool) {
         let Served { counts: Some(counts), queues, .. } = served else { return };
         self.floor = counts.arrived;
         let unsold = self.unsold.in_all(&self.stores.postgres, sale, counts.available, wanted).await;
@@ -363,14 +364,16 @@ impl LineBatch {
         if counts.present + counts.parked > 0 || counts.released != before.counts.released {
             self.meter.wake();
         }
+        let stock = self.stock_to_share.1;
+        let rivals = NetworkCap::of(sale, stock).map(|cap| self.samples.rivals(cap.turns(), counts.arrived.min(stock)));
         self.cache.snapshot.store(Arc::new(LineSnapshot {
             counts,
             side_queues: queues.unwrap_or_else(|| before.side_queues.clone()),
             draws: self.draws.clone(),
             unsold,
-            stock: self.stock_to_share.1,
+            stock,
             trend,
-            rivals: if caps_networks { self.samples.rivals() } else { Rivals::default() },
+            rivals: rivals.unwrap_or_default(),
             seen: Some((now, sale.versions.latest, sale.phase(now))),
         }));
     }

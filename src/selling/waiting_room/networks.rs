@@ -82,6 +82,11 @@ impl NetworkCap {
             seconds: settings.hold_seconds + settings.hold_seconds / 10,
         })
     }
+
+    /// How many turns it allows at once.
+    pub fn turns(self) -> i64 {
+        (self.units / i64::from(self.units_per_turn.max(1))).max(1)
+    }
 }
 
 /// The sale's stock as the buyer's limit counts it: a room is one unit, however many nights it is on sale for.

@@ -9,24 +9,31 @@ use super::NetworkId;
 
 const SAMPLED: usize = 128;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Rivals {
     /// Of the places sampled, those of signed buyers and of networks that came up once.
     share: f64,
     /// The network of all of them, if there is only one. Its places compete with each other.
     only: Option<NetworkId>,
+    /// The networks that seem to have more places than they may have turns.
+    over_share: Vec<NetworkId>,
 }
 
 impl Default for Rivals {
     fn default() -> Self {
-        Self { share: 1.0, only: None }
+        Self { share: 1.0, only: None, over_share: Vec::new() }
     }
 }
 
 impl Rivals {
     /// The share that competes with a place of this network.
-    pub fn of(self, network: Option<NetworkId>) -> f64 {
+    pub fn of(&self, network: Option<NetworkId>) -> f64 {
         if network.is_some() && network == self.only { 1.0 } else { self.share }
+    }
+
+    /// Whether a place of this network may be held back before its turn comes.
+    pub fn may_hold_back(&self, network: Option<NetworkId>) -> bool {
+        network.is_some_and(|network| self.over_share.contains(&network))
     }
 }
 
@@ -60,6 +67,13 @@ impl Sample {
         1.0 - self.shared as f64 / self.slots.len().max(1) as f64
     }
 
+    /// The networks that came up more than once, and are expected to have more than `most` of so many `places`.
+    fn exceeding(&self, most: i64, places: i64) -> impl Iterator<Item = NetworkId> {
+        let expected = move |count: i64| count.max(count * places / self.slots.len() as i64);
+        let counts = (self.shared > 0).then_some(&self.counts).into_iter().flatten();
+        counts.filter(move |(_, count)| **count > 1 && expected(**count as i64) > most).map(|(network, _)| *network)
+    }
+
     fn is_all_of(&self, network: NetworkId) -> bool {
         self.counts.get(&network).copied().unwrap_or(0) == self.slots.len()
     }
@@ -88,11 +102,14 @@ impl RivalSamples {
         }
     }
 
-    pub fn rivals(&self) -> Rivals {
+    /// One network may have `most_turns`, and about so many `places` will get a turn.
+    pub fn rivals(&self, most_turns: i64, places: i64) -> Rivals {
         let Self { near, joined, .. } = self;
         let any = near.counts.keys().chain(joined.counts.keys()).next().copied();
         let only = any.filter(|network| near.is_all_of(*network) && joined.is_all_of(*network));
-        Rivals { share: near.share().min(joined.share()), only }
+        let over_share = near.exceeding(most_turns, places).chain(joined.exceeding(most_turns, places));
+        let over_share = over_share.filter(|network| Some(*network) != only).collect();
+        Rivals { share: near.share().min(joined.share()), only, over_share }
     }
 }
 
@@ -108,11 +125,14 @@ mod tests {
     fn a_network_counts_only_against_itself_wherever_in_the_line_its_places_are() {
         let mut samples = RivalSamples::default();
         (0..50_000).for_each(|_| samples.saw_join(network(0)));
-        assert_eq!([network(0), network(1), None].map(|it| samples.rivals().of(it)), [1.0, 0.0, 0.0]);
+        assert_eq!([network(0), network(1), None].map(|it| samples.rivals(10, 100).of(it)), [1.0, 0.0, 0.0]);
+        assert!(!samples.rivals(10, 100).may_hold_back(network(0)));
         for arrival in 50_000..100_000 {
             samples.saw_join(network(arrival));
             samples.saw_poll(arrival, network(arrival));
         }
-        assert!((0.35..0.65).contains(&samples.rivals().of(network(0))), "{:?}", samples.rivals());
+        let rivals = samples.rivals(1000, 10_000);
+        assert!((0.35..0.65).contains(&rivals.of(network(0))), "{rivals:?}");
+        assert_eq!([network(0), network(99_999), None].map(|it| rivals.may_hold_back(it)), [true, false, false]);
     }
 }

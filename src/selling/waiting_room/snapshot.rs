@@ -183,6 +183,7 @@ impl LineSnapshot {
         let (counts, has_stock) = (&self.counts, sale.settings.mode == Mode::Stock);
         let supply = has_stock.then(|| wanted.unwrap_or(counts.available));
         let seconds = self.trend.seconds_for(admissions, counts, supply);
+        let seconds = seconds.filter(|_| !self.rivals.may_hold_back(visitor.network));
         // Some of those ahead may be about to move to a side queue.
         let want_the_same = has_stock && wanted.is_none() && counts.parked == 0;
         let unsold = self.unsold.max(if sale.items.len() > 1 { STOCKS_FOR_UNNAMED * self.stock } else { 0 });

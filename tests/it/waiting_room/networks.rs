@@ -50,6 +50,20 @@ async fn more_places_than_the_front_of_the_line_holds_get_a_tenth_while_others_w
 }
 
 #[tokio::test]
+async fn a_place_gets_no_estimate_if_its_network_may_be_held_back_before_its_turn() {
+    let rig = paused(50).await;
+    tune(&rig, json!({ "paused": false, "min_rate": 1, "max_rate": 1 })).await;
+    // One network may have five turns.
+    for (address, people, has_estimate) in [("192.0.2.1", 2, true), ("192.0.2.2", 5, true), ("192.0.2.3", 6, false)] {
+        let places: Vec<Value> = stream::iter(0..people).then(|_| join_from(&rig, address.to_owned())).collect().await;
+        let last = poll(&rig, &places[people - 1]).await;
+        assert_eq!((text(&last, "status"), last["eta_seconds"].is_u64()), ("waiting", has_estimate), "{last}");
+    }
+    assert!(join_from(&rig, "192.0.2.4".to_owned()).await["eta_seconds"].is_u64());
+    rig.finish().await;
+}
+
+#[tokio::test]
 async fn an_office_alone_has_no_cap_and_gets_what_the_others_leave() {
     let rig = paused(20).await;
     let office = from(&rig, 30, |_| "198.51.100.7".to_owned()).await;
