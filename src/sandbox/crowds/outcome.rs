@@ -2,12 +2,11 @@
 
 use std::fmt;
 
-use super::{
-    people::{Kind, Person, Scenario},
-    player::LONGEST_MS,
-};
+use super::people::{Kind, Person, Scenario};
 
 const TWO_HOLD_PERIODS_MS: i64 = 600_000;
+/// How long a crowd is played for at most.
+pub(super) const LONGEST_MS: i64 = 20 * 60_000;
 
 /// What happened to one person. Times are milliseconds from the opening.
 #[derive(Clone, Debug, Default)]

@@ -10,13 +10,12 @@ use serde_json::{Value, json};
 
 use super::{
     follower::{Follower, LineState},
-    outcome::{Outcome, Visit},
+    outcome::{LONGEST_MS, Outcome, Visit},
     people::{Kind, Person, Scenario},
 };
 use crate::domain::Clock;
 
 const STEP_MS: i64 = 250;
-pub(super) const LONGEST_MS: i64 = 20 * 60_000;
 const CALLS_AT_ONCE: usize = 64;
 /// While all that buyers want is held and nobody is about to pay, the clock skips to this long before the next hold ends.
 const WAKE_BEFORE_MS: i64 = 4000;
